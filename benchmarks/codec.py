@@ -102,11 +102,10 @@ def stream_excess(decoded: Tensors) -> tuple[float, float]:
     """How far the cluster numbers and the gaps, code tables included, exceed bare per-tensor optima."""
     coded, optimal = np.zeros(2), np.zeros(2)
     for tensor in filter(np.any, decoded.values()):
-        mask = tensor.ravel() != 0
-        positions = np.flatnonzero(mask)
+        positions = np.flatnonzero(tensor)
         codebook, labels = np.unique(tensor.ravel()[positions], return_inverse=True)
         label_stream = write_stream(labels.astype(np.uint8), (codebook.size - 1).bit_length())
-        coded += 8 * len(label_stream), 8 * len(write_positions(mask, positions))
+        coded += 8 * len(label_stream), 8 * len(write_positions(positions, tensor.size))
         optimal += optimal_huffman_bits(labels), optimal_huffman_bits(np.diff(positions, prepend=-1))
     labels_excess, gaps_excess = coded / optimal - 1
     return labels_excess, gaps_excess

@@ -72,7 +72,7 @@ def test_a_short_stream_is_packed_as_bit_planes():
 @pytest.mark.parametrize("gap", [0, 1, 127, 128, 255, 256, 2**14 - 1, 2**14, 2**21, 2**28])
 def test_gaps_of_any_length(gap):
     positions, size = np.array([gap, gap + 1, gap + 300]), gap + 301
-    stream = write_positions(np.broadcast_to(False, size), positions)
+    stream = write_positions(positions, size)
     assert np.array_equal(read_positions(Reader(stream), 3, size), positions)
 
 

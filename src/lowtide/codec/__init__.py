@@ -5,6 +5,7 @@
 
 from lowtide.codec.binary import CodecError
 from lowtide.codec.header import TensorInfo
-from lowtide.codec.payload import decode, describe, encode, iter_decode, largest_payload
+from lowtide.codec.payload import Opened, compress, decode, describe, encode, iter_decode, largest_payload
+from lowtide.codec.records import Survivors
 
-__all__ = ["CodecError", "TensorInfo", "decode", "describe", "encode", "iter_decode", "largest_payload"]
+__all__ = ["CodecError", "Opened", "Survivors", "TensorInfo", "compress", "decode", "describe", "encode", "iter_decode", "largest_payload"]

@@ -17,34 +17,66 @@ from lowtide.codec.header import (
     write_header,
 )
 from lowtide.codec.pruning import prune
-from lowtide.codec.records import MAX_CLUSTERS, largest_lossy, read_record, write_exact, write_lossy
+from lowtide.codec.records import (
+    MAX_CLUSTERS,
+    Survivors,
+    largest_lossy,
+    read_record,
+    write_exact,
+    write_lossy,
+)
 from lowtide.errors import suggest
 
 MAGIC = b"LTC"
 VERSION = 1
 _PREFIX = MAGIC + bytes([VERSION])
 _CHECKSUM_BYTES = 4
+LEAST_SPARED_CLUSTERS = 16
 
 
 def encode(
-    tensors: Mapping[str, Array], sparsity: float = 0.5, clusters: int = 32, *, exact: Collection[str] = ()
+    tensors: Mapping[str, Array],
+    sparsity: float = 0.5,
+    clusters: int = 32,
+    *,
+    exact: Collection[str] = (),
+    spared: Collection[str] = (),
 ) -> bytes:
     """Compress `tensors`. Those named in `exact`, and all that are not floating-point, lose nothing.
 
     Of the others' values, the smallest share `sparsity` become zero, and the rest of each tensor are
-    rounded to at most `clusters` values.
+    rounded to at most `clusters` values. Those named in `spared` are not pruned, and get 16 or more.
     """
+    return compress(tensors, sparsity, clusters, exact=exact, spared=spared)[0]
+
+
+def compress(
+    tensors: Mapping[str, Array],
+    sparsity: float,
+    clusters: int,
+    *,
+    exact: Collection[str],
+    spared: Collection[str],
+) -> tuple[bytes, dict[str, Survivors]]:
+    """Like `encode`, and also gives what each tensor will decode to, as error feedback needs."""
     _check_settings(sparsity, clusters)
     arrays = _sorted_arrays(tensors)
-    spared = _known_names(exact, arrays, "exact")
-    infos = {name: _info(array, name in spared) for name, array in arrays.items()}
+    exact, spared = _known_names(exact, arrays, "exact"), _known_names(spared, arrays, "spared")
+    infos = {name: _info(array, name in exact) for name, array in arrays.items()}
     check_limits(infos)
-    masks = prune({name: arrays[name] for name, info in infos.items() if not info.exact}, sparsity)
-    parts = [_PREFIX, write_header(infos)]
+    lossy = {name: arrays[name] for name, info in infos.items() if not info.exact}
+    pruned = prune({name: array for name, array in lossy.items() if name not in spared}, sparsity)
+    whole = prune({name: array for name, array in lossy.items() if name in spared}, 0)
+    parts, sent = [_PREFIX, write_header(infos)], {}
     for name, array in arrays.items():
-        record = write_exact(array) if infos[name].exact else write_lossy(array, next(masks), int(clusters))
+        if name not in lossy:
+            record, sent[name] = write_exact(array), Survivors(None, array.reshape(-1))
+        elif name in spared:
+            record, sent[name] = write_lossy(array, next(whole), max(int(clusters), LEAST_SPARED_CLUSTERS))
+        else:
+            record, sent[name] = write_lossy(array, next(pruned), int(clusters))
         parts += varint(len(record)), record
-    return b"".join([*parts, _checksum(*parts)])
+    return b"".join([*parts, _checksum(*parts)]), sent
 
 
 def decode(payload: bytes, *, only: Collection[str] | None = None) -> dict[str, Array]:
@@ -54,26 +86,34 @@ def decode(payload: bytes, *, only: Collection[str] | None = None) -> dict[str, 
 
 def iter_decode(payload: bytes, *, only: Collection[str] | None = None) -> Iterator[tuple[str, Array]]:
     """Like `decode`, a tensor at a time. The checksum and the header are checked before this returns."""
-    infos, records = _open(payload)
-    wanted = infos if only is None else _known_names(only, infos, "only")
-    return ((name, _read(name, records[name], info)) for name, info in infos.items() if name in wanted)
+    opened = Opened(payload)
+    wanted = opened.infos if only is None else _known_names(only, opened.infos, "only")
+    return ((name, opened.tensor(name)) for name in opened.infos if name in wanted)
 
 
 def describe(payload: bytes) -> dict[str, TensorInfo]:
     """What `decode` would return, without decoding any values."""
-    return _open(payload)[0]
+    return Opened(payload).infos
 
 
-def largest_payload(tensors: Mapping[str, TensorInfo], sparsity: float, clusters: int) -> int:
+def largest_payload(
+    tensors: Mapping[str, TensorInfo], sparsity: float, clusters: int, *, spared: Collection[str] = ()
+) -> int:
     """An upper bound on the length of `encode`'s result for such tensors, whatever their values."""
     _check_settings(sparsity, clusters)
     check_limits(tensors)
-    lossy = [info for info in tensors.values() if not _is_exact(info.dtype, info.exact)]
-    exact = [bytes_of(info) for info in tensors.values() if _is_exact(info.dtype, info.exact)]
+    lossy, apart = [], []
+    for name, info in tensors.items():
+        if _is_exact(info.dtype, info.exact):
+            apart.append(bytes_of(info))
+        elif name in spared:
+            apart.append(largest_lossy([info], 0, max(int(clusters), LEAST_SPARED_CLUSTERS)))
+        else:
+            lossy.append(info)
     # No one record is longer than it would be alone and unpruned.
-    longest = exact + [largest_lossy([info], 0, int(clusters)) for info in lossy]
+    longest = apart + [largest_lossy([info], 0, int(clusters)) for info in lossy]
     framing = len(_PREFIX) + largest_header(tensors) + sum(map(len, map(varint, longest))) + _CHECKSUM_BYTES
-    return framing + sum(exact) + largest_lossy(lossy, sparsity, int(clusters))
+    return framing + sum(apart) + largest_lossy(lossy, sparsity, int(clusters))
 
 
 def _check_settings(sparsity: object, clusters: object) -> None:
@@ -102,13 +142,13 @@ def _known_names(names: Collection[str], known: Collection[str], argument: str) 
     return set(names)
 
 
-def _is_exact(dtype: str, spared: bool) -> bool:
-    return spared or dtype not in FLOATS
+def _is_exact(dtype: str, asked: bool) -> bool:
+    return asked or dtype not in FLOATS
 
 
-def _info(array: Array, spared: bool) -> TensorInfo:
+def _info(array: Array, exact: bool) -> TensorInfo:
     dtype = array.dtype.name
-    return TensorInfo(array.shape, dtype, _is_exact(dtype, spared))
+    return TensorInfo(array.shape, dtype, _is_exact(dtype, exact))
 
 
 def _checksum(*parts: bytes | memoryview) -> bytes:
@@ -129,18 +169,24 @@ def _body(payload: memoryview) -> memoryview:
     return payload[len(_PREFIX) : -_CHECKSUM_BYTES]
 
 
-def _open(payload: bytes) -> tuple[dict[str, TensorInfo], dict[str, memoryview]]:
-    reader = Reader(_body(memoryview(payload)))
-    infos = read_header(reader)
-    records = {name: reader.block() for name in infos}
-    reader.finish()
-    for name, info in infos.items():
-        require(not info.exact or len(records[name]) == bytes_of(info), "an exact tensor has the wrong size")
-    return infos, records
+class Opened:
+    """A payload whose checksum and header are good. Each record is checked when it is read."""
 
+    def __init__(self, payload: bytes | memoryview) -> None:
+        reader = Reader(_body(memoryview(payload)))
+        self.infos = read_header(reader)
+        self._records = {name: reader.block() for name in self.infos}
+        reader.finish()
+        for name, info in self.infos.items():
+            whole = not info.exact or len(self._records[name]) == bytes_of(info)
+            require(whole, "an exact tensor has the wrong size")
 
-def _read(name: str, record: memoryview, info: TensorInfo) -> Array:
-    try:
-        return read_record(record, info)
-    except MemoryError as error:
-        raise CodecError(f"Tensor {name!r} of shape {info.shape} does not fit in memory.") from error
+    def survivors(self, name: str) -> Survivors:
+        return read_record(self._records[name], self.infos[name])
+
+    def tensor(self, name: str) -> Array:
+        info = self.infos[name]
+        try:
+            return self.survivors(name).dense(info)
+        except MemoryError as error:
+            raise CodecError(f"Tensor {name!r} of shape {info.shape} does not fit in memory.") from error

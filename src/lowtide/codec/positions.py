@@ -14,11 +14,14 @@ from lowtide.codec.huffman import STREAM_OVERHEAD, read_stream, write_stream
 _MAX_DIGITS = 5
 
 
-def write_positions(mask: Array, positions: Array) -> bytes:
-    """Code the survivors, given both as a flat mask and as its rising indices."""
-    if _is_dense(positions.size, mask.size):
+def write_positions(positions: Array, size: int) -> bytes:
+    """Code the rising indices of the survivors among `size` values."""
+    if _is_dense(positions.size, size):
+        mask = np.zeros(size, bool)
+        mask[positions] = True
         return write_stream(np.packbits(mask))
-    gaps = np.diff(positions, prepend=-1) - 1
+    gaps = positions.copy()
+    gaps[1:] -= positions[:-1] + 1
     streams = []
     while gaps.size:
         longer = gaps > 127
@@ -37,7 +40,8 @@ def read_positions(reader: Reader, count: int, size: int) -> Array:
         gaps = _read_gaps(reader, count, _MAX_DIGITS)
         # Summed as floats, which cannot wrap round as the integers below could.
         require(gaps.sum(dtype=np.float64) <= size, "the gaps are longer than their tensor")
-        positions = np.cumsum(gaps + 1) - 1
+        gaps[1:] += 1
+        positions = gaps.cumsum(out=gaps)
     require(positions[-1] < size, "a position lies outside its tensor")
     return positions
 
@@ -59,7 +63,7 @@ def _is_dense(count: int, size: int) -> bool:
 def _read_gaps(reader: Reader, count: int, digits_left: int) -> Array:
     require(digits_left, "a gap has too many digits")
     digits = read_stream(reader, count)
-    gaps = (digits & 127).astype(np.int64)
+    gaps: Array = (digits & 127).astype(np.int64)
     longer = np.flatnonzero(digits > 127)
     if longer.size:
         gaps[longer] |= _read_gaps(reader, longer.size, digits_left - 1) << 7

@@ -1,5 +1,7 @@
 """One tensor's record: its raw elements if it is exact, else its codebook, positions and cluster numbers."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lowtide.codec.binary import Array, Reader, array_bytes, require, varint
@@ -12,26 +14,40 @@ from lowtide.codec.pruning import most_survivors
 MAX_CLUSTERS = 256
 
 
+class Survivors(NamedTuple):
+    """A flat tensor that is zero but for `values`, at `positions`. With no positions, they are all of it."""
+
+    positions: Array | None
+    values: Array
+
+    def dense(self, info: TensorInfo) -> Array:
+        if self.positions is None:
+            return self.values.reshape(info.shape)
+        tensor = np.zeros(size_of(info), self.values.dtype)
+        tensor[self.positions] = self.values
+        return tensor.reshape(info.shape)
+
+
 def write_exact(tensor: Array) -> bytes:
     # A bool array that is a view of other data can hold bytes other than 0 and 1.
     return array_bytes(tensor.view(np.uint8) != 0 if tensor.dtype == bool else tensor)
 
 
-def write_lossy(tensor: Array, mask: Array, clusters: int) -> bytes:
-    positions = np.flatnonzero(mask)
+def write_lossy(tensor: Array, positions: Array, clusters: int) -> tuple[bytes, Survivors]:
+    """The record, and what reading it will give."""
     if not positions.size:
-        return varint(0)
+        return varint(0), Survivors(positions, np.empty(0, tensor.dtype))
     codebook, labels = cluster(tensor.reshape(-1).take(positions), clusters)
     counts = varint(positions.size) + varint(codebook.size - 1)
-    streams = write_positions(mask, positions) + write_stream(labels, _label_bits(codebook.size))
-    return counts + array_bytes(codebook) + streams
+    streams = write_positions(positions, tensor.size) + write_stream(labels, _label_bits(codebook.size))
+    return counts + array_bytes(codebook) + streams, Survivors(positions, codebook.take(labels))
 
 
-def read_record(record: memoryview, info: TensorInfo) -> Array:
+def read_record(record: memoryview, info: TensorInfo) -> Survivors:
     reader = Reader(record)
-    values = _read_exact(reader, info) if info.exact else _read_lossy(reader, info)
+    survivors = Survivors(None, _read_exact(reader, info)) if info.exact else _read_lossy(reader, info)
     reader.finish()
-    return values.reshape(info.shape)
+    return survivors
 
 
 def largest_lossy(infos: list[TensorInfo], sparsity: float, clusters: int) -> int:
@@ -56,18 +72,16 @@ def _read_exact(reader: Reader, info: TensorInfo) -> Array:
     return values
 
 
-def _read_lossy(reader: Reader, info: TensorInfo) -> Array:
+def _read_lossy(reader: Reader, info: TensorInfo) -> Survivors:
     """Values are only copied from the codebook, never computed, so every platform gets the same bits."""
     dtype, size = DTYPES[info.dtype], size_of(info)
     count = reader.varint("a count of survivors", size)
     if not count:
-        return np.zeros(size, dtype)
+        return Survivors(np.empty(0, np.intp), np.empty(0, dtype))
     codebook = reader.array(dtype, reader.varint("a cluster number", MAX_CLUSTERS - 1) + 1)
     with np.errstate(invalid="ignore"):  # Merely testing a signalling NaN in bfloat16 warns.
         require(np.isfinite(codebook).all(), "a codebook holds NaN or Inf")
     positions = read_positions(reader, count, size)
     labels = read_stream(reader, count, _label_bits(codebook.size))
     require(int(labels.max()) < codebook.size, "a cluster number lies outside its codebook")
-    values = np.zeros(size, dtype)
-    values[positions] = codebook.take(labels)
-    return values
+    return Survivors(positions, codebook.take(labels))
