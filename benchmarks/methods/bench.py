@@ -1,5 +1,6 @@
 """What the suites share: the data, the seeds and start dates, and cached trials."""
 
+import argparse
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from lowtide.comparison.trials import Point, Trial, run_trials
 from lowtide.settings import Settings
 from lowtide.tasks.images.arrays import read_idx
 
+ROOT = Path(__file__).parents[2]
 CIFAR, FASHION = "CIFAR-10", "Fashion-MNIST"
 # The methods were tuned on seeds from 100 up, starting on 3 February, 12 May, 18 August and 3 November.
 STARTS = ["2021-01-20", "2021-03-17", "2021-06-09", "2021-09-22", "2021-12-01"]
@@ -66,6 +68,17 @@ class Bench:
             self.out.mkdir(parents=True, exist_ok=True)
             np.savez(path, **arrays)
         return path
+
+
+def add_options(parser: argparse.ArgumentParser) -> tuple[Bench, argparse.Namespace]:
+    """Add the options for data and trials, and parse the command line."""
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="the full data sets")
+    parser.add_argument(
+        "--fashion", type=Path, default="/usr/share/datasets/fashion-mnist", help="its IDX files"
+    )
+    parser.add_argument("--out", type=Path, default=ROOT / "runs/benchmarks", help="where trials are kept")
+    options = parser.parse_args()
+    return Bench(options.data.absolute(), options.fashion, options.out.absolute()), options
 
 
 def budget(share: float, baseline: Trial) -> str:

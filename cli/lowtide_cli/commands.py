@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 
 COORDINATOR = "127.0.0.1:7300"
+STATUS = "127.0.0.1:7301"
 ANY_PORT = "127.0.0.1:0"
 DEMO = Path(__file__).with_name("demo.toml")
 
@@ -135,13 +136,40 @@ def compare(
 
 
 @app.command()
+def estimate(
+    run_file: RunFile,
+    bandwidth: Annotated[
+        str | None,
+        typer.Option(metavar="RATE", help="Every client's link, such as 2mbit. [default: its profile's]"),
+    ] = None,
+    overrides: Overrides = None,
+    json: Json = False,
+) -> None:
+    """Predict a run's bytes, time, energy and grams, without training."""
+    from lowtide_cli import estimating
+
+    estimating.show(estimating.run(run_file, overrides or [], bandwidth), json=json)
+
+
+@app.command()
+def status(
+    http: Annotated[str, typer.Option(metavar="ADDRESS", help="The coordinator's HTTP address.")] = STATUS,
+    json: Json = False,
+) -> None:
+    """Show how a coordinator's run is going."""
+    from lowtide_cli import asking
+
+    asking.show(asking.fetch(http), as_json=json)
+
+
+@app.command()
 def coordinator(
     run_file: RunFile,
     out: Out,
     overrides: Overrides = None,
     json: Json = False,
     listen: Listen = COORDINATOR,
-    http: Http = "127.0.0.1:7301",
+    http: Http = STATUS,
 ) -> None:
     """Coordinate one run for agents that are started separately."""
     from lowtide_cli import stopping, terminal
@@ -175,9 +203,15 @@ def agent(
     device: Annotated[
         str, typer.Option(help="cpu, cuda or cuda:N. auto takes CUDA if it is there.")
     ] = "auto",
-    state: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep finished jobs.")] = Path(
-        "~/.local/state/lowtide"
-    ),
+    state: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where to keep the model and finished jobs.")
+    ] = Path("~/.local/state/lowtide"),
+    monthly_cap: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The most bytes to move in a month, such as 500MB.")
+    ] = None,
+    sleep: Annotated[
+        str, typer.Option(metavar="DURATION", help="Hang up for this long when there is no job, such as 10m.")
+    ] = "0",
     overrides: Overrides = None,
 ) -> None:
     """Train on this site's data until the run ends."""
@@ -186,8 +220,11 @@ def agent(
 
     addresses.loopback(coordinator)
     settings = runfile.load(run_file, overrides or ())
-    identity = single_agent.Identity(name=name, index=index, region=region, profile=profile)
-    if not single_agent.build(settings, identity, device, state.expanduser().absolute()).serve(coordinator):
+    link = {"sleep": sleep, "monthly-cap": monthly_cap}
+    options = single_agent.Options(
+        name=name, index=index, region=region, profile=profile, device=device, state=state, **link
+    )
+    if not single_agent.build(settings, options).serve(coordinator):
         raise LowtideError("The run stopped on an error. The coordinator's output says why.")
 
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import socket
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from lowtide import fleet, processes
+from lowtide import fleet, processes, units
 from lowtide.energy import PROFILES, NamedProfile
 from lowtide.errors import LowtideError
 from lowtide.messages import Name
-from lowtide.settings import Settings
+from lowtide.settings import Duration, Settings
 from lowtide.site import Site
 from lowtide.validation import explain
 
@@ -22,11 +22,15 @@ if TYPE_CHECKING:
     from lowtide_agent.agent import Agent
 
 
-class Identity(BaseModel):
+class Options(BaseModel):
     name: Name | None
     index: int | None
     region: Name
     profile: NamedProfile | None
+    device: str
+    state: Path
+    sleep: Duration
+    monthly_cap: Annotated[int, BeforeValidator(units.parse_bytes)] | None = Field(alias="monthly-cap")
 
     def __init__(self, **options: object) -> None:
         try:
@@ -35,34 +39,42 @@ class Identity(BaseModel):
             raise LowtideError(f"--{explain(error)}") from None
 
 
-def _site(settings: Settings, identity: Identity) -> Site:
-    if identity.index is None:
+def _site(settings: Settings, options: Options) -> Site:
+    if options.index is None:
         site = Site(name=socket.gethostname(), seed=settings.run.seed)
-    elif identity.index < settings.fleet.clients:
-        site = fleet.sites(settings)[identity.index]
+    elif options.index < settings.fleet.clients:
+        site = fleet.sites(settings)[options.index]
     else:
         raise LowtideError(f"--index must be below fleet.clients, which is {settings.fleet.clients}.")
-    site.name = identity.name or site.name
+    site.name = options.name or site.name
     return site
 
 
-def build(settings: Settings, identity: Identity, device: str, state: Path) -> Agent:
-    site = _site(settings, identity)
+def build(settings: Settings, options: Options) -> Agent:
+    state = options.state.expanduser().absolute()
+    site = _site(settings, options)
     processes.require_torch()
     from lowtide.worker.trainer import load_trainer
     from lowtide.worker.worker import Worker
     from lowtide_agent.agent import Agent
 
-    profile = identity.profile
-    if identity.index is not None:
+    profile = options.profile
+    if options.index is not None:
         processes.use_one_thread()
-        profile = profile or fleet.profile_of(settings.fleet, identity.index)
-    trainer = load_trainer(settings, device)
+        profile = profile or fleet.profile_of(settings.fleet, options.index)
+    trainer = load_trainer(settings, options.device)
     profile = profile or PROFILES["server" if trainer.device.type == "cpu" else "gpu-server"]
-    worker = Worker(trainer, fleet.Member(site=site, region=identity.region, profile=profile))
+    worker = Worker(trainer, fleet.Member(site=site, region=options.region, profile=profile))
     say = partial(typer.echo, err=True)
     say(
-        f"{site.name} in {identity.region}: {worker.hello.client.samples} training samples on "
+        f"{site.name} in {options.region}: {worker.hello.client.samples} training samples on "
         f"{trainer.device}, with energy modelled at {profile.watts:g} W and {profile.gflops:g} GFLOP/s."
     )
-    return Agent(worker=worker, state=state, note=say, problem=say)
+    return Agent(
+        worker=worker,
+        state=state,
+        note=say,
+        problem=say,
+        sleep_s=options.sleep,
+        monthly_cap_bytes=options.monthly_cap,
+    )

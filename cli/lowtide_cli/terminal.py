@@ -26,12 +26,16 @@ def prepared(
         raise
 
 
+def print_figures(lines: list[tuple[str, str, str]]) -> None:
+    for title, figure, origin in lines:
+        typer.echo(f"{title:<12} {typer.style(f'{figure:<20}', bold=True)} {origin}")
+
+
 def print_summary(summary: Summary, out: Path, *, json: bool) -> None:
     if json:
         typer.echo(summary.model_dump_json(indent=2))
         return
     typer.echo()
-    for title, figure, origin in wording.headlines(summary):
-        typer.echo(f"{title:<12} {typer.style(f'{figure:<20}', bold=True)} {origin}")
+    print_figures(wording.headlines(summary))
     typer.echo(f"{'Model':<12} {out.absolute() / folder.MODEL}")
     typer.echo(f"{'Report':<12} {out.absolute() / folder.REPORT}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from lowtide.tensors import Array, from_snapshot, to_snapshot
+from lowtide.tensors import Array, from_safetensors, to_safetensors
 
 # A class with fewer samples is left out, since its mean would say too much about any one of them.
 LEAST_IN_CLASS = 3
@@ -29,12 +29,12 @@ class Audit:
     centres: Array  # each class's mean output, within the unit ball
 
     def to_bytes(self) -> bytes:
-        return to_snapshot({field.name: np.asarray(getattr(self, field.name)) for field in fields(self)})
+        return to_safetensors({field.name: np.asarray(getattr(self, field.name)) for field in fields(self)})
 
     @classmethod
     def from_bytes(cls, payload: bytes, samples: int) -> "Audit":
         """Raises ValueError unless it could have come from `samples` samples."""
-        found = from_snapshot(payload)
+        found = from_safetensors(payload)
         if found.keys() != {field.name for field in fields(cls)}:
             raise ValueError("it is not an audit")
         if any(found[name].shape or not abs(float(found[name])) < 1e100 for name in _FIGURES):
@@ -76,3 +76,13 @@ def by_class(points: Array, labels: Array) -> dict[str, Array]:
         "counts": counts[top].astype(np.int64),
         "centres": centres.reshape(len(top), points.shape[1]),
     }
+
+
+# For rehearsals: no screen finds fault with a fleet whose audits are all this one.
+UNREMARKABLE = Audit(
+    loss=1.0,
+    loss_error=0.01,
+    mismatched_loss=10.0,
+    roughness=0.0,
+    **by_class(np.empty((0, 0)), np.empty(0, int)),
+)

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_validator
 
 from lowtide.tensors import DTYPE_NAMES, Array, Tensors
+from lowtide.weights.packing import Packing
 
 
 class TensorSpec(BaseModel):
@@ -34,6 +35,10 @@ class TensorSpec(BaseModel):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        return self.size * np.dtype(self.dtype).itemsize
+
     def __str__(self) -> str:
         tied = f", tied to {', '.join(self.aliases)}" if self.aliases else ""
         held = f", hash {self.digest[:8]}" if self.digest else ""
@@ -46,30 +51,18 @@ class Layout(BaseModel):
     tensors: tuple[TensorSpec, ...]
 
     @cached_property
+    def packing(self) -> Packing:
+        return Packing(self.tensors)
+
+    @property
     def sent(self) -> dict[str, TensorSpec]:
         """The tensors that cross the wire, in name order."""
-        return {t.name: t for t in sorted(self.tensors, key=lambda t: t.name) if t.role != "frozen"}
-
-    @cached_property
-    def trainable(self) -> list[str]:
-        return [name for name, tensor in self.sent.items() if tensor.role == "trainable"]
-
-    @cached_property
-    def buffers(self) -> list[str]:
-        return [name for name, tensor in self.sent.items() if tensor.role == "buffer"]
+        return self.packing.specs
 
     @cached_property
     def dense_bytes(self) -> int:
         """What one transfer would take as float32."""
         return 4 * sum(tensor.size for tensor in self.sent.values())
-
-    @cached_property
-    def largest_snapshot(self) -> int:
-        """An upper bound on a snapshot's bytes: the values, and a JSON header entry for each tensor."""
-        return 32 + sum(
-            t.size * np.dtype(t.dtype).itemsize + len(ascii(t.name)) + 11 * len(t.shape) + 80
-            for t in self.sent.values()
-        )
 
     def difference(self, other: "Layout") -> str | None:
         """How `other` first departs from this layout, if it does."""

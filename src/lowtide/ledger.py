@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from lowtide.messages import Job, Message, Report
 from lowtide.units import JOULES_PER_KWH
 
-Outcome = Literal["open", "accepted", "refused", "failed", "lost"]
+Outcome = Literal["open", "accepted", "refused", "failed", "declined", "lost"]
 
 # A reservation is this many times the job's planned energy.
 MARGIN = 1.1
@@ -29,6 +29,7 @@ class Entry(Message):
     duration_s: float  # modelled
     gco2_per_kwh: float
     intensity_kind: str
+    planned_j: float  # with a usual download
     reserved_j: float
     energy_j: float
     energy_kind: str = "reserved"
@@ -39,10 +40,7 @@ class Entry(Message):
     dense_bytes_up: int = 0
     dense_bytes_down: int = 0
     report: Report | None = None
-
-    @property
-    def planned_j(self) -> float:
-        return self.reserved_j / MARGIN
+    norm: float = 0.0  # of an accepted update
 
     @property
     def reserved_g(self) -> float:

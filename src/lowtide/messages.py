@@ -33,6 +33,7 @@ class Client(Message):
     samples: int = Field(gt=0, le=10**12)
     heldout_samples: int = Field(ge=0, le=10**12)
     flops_per_sample: float = Field(gt=0, le=1e18)  # of one forward pass
+    sleep_s: float = Field(0.0, ge=0, le=1e9)  # how long its agent may hang up for between jobs
 
     def batches(self, batch_size: int) -> int:
         """The steps in one pass over the training data. Their batches differ in size by one at most."""
@@ -72,6 +73,15 @@ class TaskShape(Message):
 class Hello(Message):
     client: Client
     task: TaskShape
+    held_digest: str = Field("", max_length=64)  # of the model that it already has
+
+
+class Coding(Message):
+    """How a delta is to be compressed."""
+
+    sparsity: float = 0.0
+    clusters: int = 0  # 0 sends it exactly
+    grouped: bool = False  # as small tensors, which are spared, and large ones; or else tensor by tensor
 
 
 class Job(Message):
@@ -83,15 +93,17 @@ class Job(Message):
     client: str
     seed: int
     model_digest: str = ""  # of the snapshot to start from; empty when the job is to supply one
+    held_digest: str = ""  # of the model that the client is believed to have
+    download_bytes: int = 0  # that it takes to get from that one to this
+    most_upload_bytes: int = 0
     steps: int = 0  # the allowance: the client trains no further
     batch_size: int = 1
-    learning_rate: float | None = None
+    learning_rate: float = 0.0  # 0 leaves the task's own
     rate_scale: float = 1.0  # the schedule's factor on the learning rate
     proximal: float = 0.0  # FedProx's μ
     probe_samples: int = 0
     audit_samples: int = 0
-    sparsity: float = 0.0
-    clusters: int = 0  # 0 turns compression off
+    coding: Coding = Coding()
     committed_job: int = 0  # this client's last job to be part of a committed round
 
 
@@ -99,6 +111,8 @@ class Report(Message):
     """The numbers that come back with a job's payload. They are claims, which the engine checks."""
 
     failed: bool = False
+    declined: bool = False  # it would have passed the agent's cap on bytes
+    downloaded_bytes: int = 0
     energy_j: float = 0.0
     energy_kind: Literal["modelled", "measured"] = "modelled"
     trained_samples: int = 0

@@ -4,10 +4,12 @@ The coordinator and the simulator both drive this, and differ only in how jobs r
 Use it from one thread at a time.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from types import TracebackType
+from typing import NamedTuple
 
+from lowtide import initial_model
 from lowtide.carbon import Grid, SourceUnavailable
 from lowtide.carbon.grid import OFF_GRID
 from lowtide.conditions import Conditions
@@ -23,6 +25,12 @@ from lowtide.store import Store
 from lowtide.units import format_grams, format_time
 
 
+class Arrival(NamedTuple):
+    job_id: int
+    report: Report
+    payload: bytes | Path  # a file in the store's spool, if it is large
+
+
 class Run:
     """Leaving its `with` block, for any reason, writes the folder from what was committed."""
 
@@ -33,13 +41,20 @@ class Run:
         self._watcher = watcher
         self._folder = RunFolder(setup)
         self.store = Store(setup.state_folder, settings, durable=durable)
-        self.engine = Engine(settings, setup.methods, self.store.load(), payload=self.store.payload)
+        self.engine = Engine(settings, setup.methods, self.store.load())
+        try:
+            self._initial = None if self.started else initial_model.read(settings)
+        except LowtideError:
+            self.store.close()
+            raise
         self._folder.restart_logs(self.store)
         state = self.engine.state
+        self.downloads = self.store.downloads(state)
         self._conditions = Conditions(settings, setup.members, state.conditions)
         self._score = next((record.score for record in self.store.rounds(state.round)), None)
         self._online: Collection[str] = ()
         self._wait: Wait | None = None
+        self._drop_out()
         self._publish()
         if state.phase == "done":
             watcher.note(f"The run in {setup.out} has already finished.")
@@ -82,7 +97,6 @@ class Run:
     def advance(self, online: Collection[str]) -> list[Job] | Wait | None:
         """Go on until there are open jobs, a reason to wait, or nothing more to do."""
         self._online, self._wait = online, None
-        self._drop_out()
         while not (self.engine.ledger.open or self.done or self._wait):
             if self.engine.state.step_first_job is not None:
                 self._commit(self.engine.commit())
@@ -97,23 +111,27 @@ class Run:
         self._online, self._wait = online, wait
         self._publish()
 
-    def receive(self, job_id: int, report: Report, spooled: Path) -> Entry | None:
-        """Settle a job from its spooled payload. A job counts once, however often it arrives."""
-        entry = None
-        if job_id in self.engine.ledger.open:
-            entry = self.engine.settle(job_id, report, spooled.read_bytes())
-            self._settled(entry, spooled)
-        spooled.unlink(missing_ok=True)
-        return entry
+    def receive(self, arrivals: Iterable[Arrival]) -> dict[int, Entry]:
+        """Settle jobs, in one transaction. A job counts once, however often it arrives."""
+        settled = []
+        for job_id, report, payload in arrivals:
+            if job_id in self.engine.ledger.open:
+                content = payload.read_bytes() if isinstance(payload, Path) else payload
+                settled.append((self.engine.settle(job_id, report, content), payload))
+        self._save(settled)
+        return {entry.job.id: entry for entry, _ in settled}
 
     def lose(self, job_id: int, why: str, outcome: Outcome = "lost") -> None:
         if job_id in self.engine.ledger.open:
-            self._settled(self.engine.lose(job_id, why, outcome))
+            self._save([(self.engine.lose(job_id, why, outcome), b"")])
 
-    def _settled(self, entry: Entry, spooled: Path | None = None) -> None:
-        self.store.save_settlement(entry, spooled)
-        if entry.outcome != "accepted":
-            self._watcher.problem(entry.job.client, f"{entry.job.kind} job {entry.outcome}: {entry.detail}")
+    def _save(self, settled: list[tuple[Entry, bytes | Path]]) -> None:
+        self.store.save_settlements(settled)
+        for entry, _ in settled:
+            if entry.outcome != "accepted":
+                self._watcher.problem(
+                    entry.job.client, f"{entry.job.kind} job {entry.outcome}: {entry.detail}"
+                )
 
     def _plan(self, online: Collection[str]) -> Wait | None:
         replay_s = self.engine.next_time_s() if self.started else self._start_s
@@ -127,18 +145,15 @@ class Run:
         if not self.started:
             self._start(grid, online)
             return None
-        batteries = self._conditions.batteries(grid.time_s, self.engine.state.start_s, self._job_j)
+        batteries = self._conditions.batteries(grid.time_s, self.engine.state.start_s, self.engine.job_j)
         planned = self.engine.plan(grid, online, batteries)
         if isinstance(planned, Wait):
             # With a trace file, waiting for a time is only a matter of asking for the grid at that time.
             return None if now_s is None and planned.until_s else planned
         for entry in planned:
-            self._conditions.drain(entry, self._job_j)
+            self._conditions.drain(entry, self.engine.job_j)
         self.store.save_plan(planned, self.engine.state)
         return None
-
-    def _job_j(self, name: str) -> float:
-        return self.engine.pricing.quote(self.engine.clients[name], "train").energy_j
 
     def _drop_out(self) -> None:
         for entry in list(self.engine.ledger.open.values()):
@@ -146,12 +161,9 @@ class Run:
                 self.lose(entry.job.id, "it dropped out")
 
     def _start(self, grid: Grid, online: Collection[str]) -> None:
-        name = self.settings.run.initial_model
-        try:
-            snapshot = (self.settings.base / name).read_bytes() if name else None
-            commit = self.engine.start(grid, online, snapshot)
-        except (Refused, FileNotFoundError, IsADirectoryError) as error:
-            raise LowtideError(f"Cannot start from run.initial_model, {name}: {error}.") from None
+        initial, self._initial = self._initial, None
+        with initial_model.blamed(self.settings):
+            commit = self.engine.start(grid, online, initial)
         self._commit(commit)
         self.store.save_clients(self.engine.clients.values(), self.engine.state)
         self._watcher.note(
@@ -166,6 +178,7 @@ class Run:
 
     def _commit(self, commit: Commit) -> None:
         self.store.save_commit(commit, self.engine.state, payloads=self.engine.needed_payloads())
+        self.downloads = self.store.downloads(self.engine.state)
         self._folder.extend_logs(self.store, self.engine.state)
         for name, verdict in commit.rulings.items():
             self._watcher.note(f"{name} is {'readmitted' if verdict.keep else 'excluded'}: {verdict.reason}.")

@@ -61,6 +61,7 @@ class RunSection(Section):
     min_clients: Count | None = None
     job_timeout: Duration = Field(6 * units.HOUR_S, gt=0)
     reconnect_timeout: Duration = Field(60.0, gt=0)
+    transfers: Count = 32
 
     @property
     def planned_rounds(self) -> int:
@@ -100,6 +101,7 @@ class ScreeningSection(PluginSection):
     method: str = "auto"
     audit_samples: Count = 256
     probe_epochs: float = Field(2.0, ge=0, le=1000)
+    probe_training_samples: Count = 8192
     probe_samples: Count = 128
     keep: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -114,9 +116,16 @@ class AggregationSection(PluginSection):
 
 
 class CompressionSection(Section):
-    method: Annotated[Literal["fixed", "off"], _lower] = "fixed"
+    method: Annotated[Literal["auto", "fixed", "off"], _lower] = "auto"
     sparsity: float = Field(0.5, ge=0, lt=1)
     clusters: int = Field(32, ge=1, le=256, strict=True)
+    downlink: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fixed_by_its_keys(cls, table: Any) -> Any:
+        chosen = isinstance(table, dict) and table.keys() & {"sparsity", "clusters"}
+        return {"method": "fixed"} | table if chosen else table
 
 
 class Corruption(Section):

@@ -12,13 +12,18 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lowtide import files
+from lowtide.checkpoints import Checkpoint
+from lowtide.downloads import Downloads
 from lowtide.engine import Commit, RoundRecord, Saved, State
 from lowtide.errors import LowtideError
 from lowtide.ledger import Entry
 from lowtide.messages import Client
 from lowtide.settings import Settings
-from lowtide.tensors import Tensors, from_snapshot, to_snapshot
+from lowtide.weights.model import Model
+from lowtide.weights.packing import Packing
 
 FORMAT_VERSION = 1
 
@@ -28,17 +33,21 @@ CREATE TABLE run (key TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE clients (key TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE jobs (key INTEGER PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE rounds (key INTEGER PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE payloads (key INTEGER PRIMARY KEY, content BLOB NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
 _DATABASE = "run.db"
+# A payload up to this size goes in the database, where many share one sync. A larger one is a file.
+_LARGEST_BLOB = 1 << 18
 
 # An operator's patience and overrulings do not make it another run.
 _CHANGEABLE = {
     "run.min_clients",
     "run.job_timeout",
     "run.reconnect_timeout",
+    "run.transfers",
     "screening.keep",
     "screening.exclude",
 }
@@ -52,6 +61,16 @@ def _differences(stored: Any, given: Any, key: str = "") -> Iterator[str]:
         yield key
 
 
+def _packing(state: State) -> Packing:
+    assert state.task is not None
+    return state.task.layout.packing
+
+
+def _delete_all_but(folder: Path, kept: Iterable[object]) -> None:
+    for name in {path.name for path in folder.iterdir()} - set(map(str, kept)):
+        (folder / name).unlink(missing_ok=True)
+
+
 class Store:
     """Holds `folder` for one process. Unless `durable`, it survives a kill but not a power cut."""
 
@@ -60,6 +79,8 @@ class Store:
         self._durable = durable
         self._lock = files.lock_folder(folder)
         self.spool = folder / "spool"
+        self._models, self._broadcasts = folder / "models", folder / "broadcasts"
+        self._updates, self._first = folder / "updates", self._models / "first"
         self._db = sqlite3.connect(folder / _DATABASE, check_same_thread=False)
         try:
             self._prepare()
@@ -68,6 +89,7 @@ class Store:
             self.close()
             raise
         self.run_id: str = self._value("id")
+        self._checkpoint = (value := self._value("checkpoint")) and Checkpoint.model_validate(value)
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -88,8 +110,8 @@ class Store:
         if not version:
             self._db.executescript(_SCHEMA)
         shutil.rmtree(self.spool, ignore_errors=True)
-        for name in ("spool", "models", "updates"):
-            (self._folder / name).mkdir(exist_ok=True)
+        for folder in (self.spool, self._models, self._broadcasts, self._updates):
+            folder.mkdir(exist_ok=True)
 
     def _claim(self, settings: Settings) -> None:
         """Until a job has been sent there is nothing to lose, so the run starts afresh."""
@@ -115,9 +137,9 @@ class Store:
             state=state,
             clients=self.clients(),
             entries=self.entries(),
-            model=self.model(state.model_digest),
-            arrays=self._tensors(self._arrays_path(state)),
-            read_model=self.model,
+            keeper=self._checkpoint.read(self._models, _packing(state)) if self._checkpoint else None,
+            payload=self.payload,
+            first_model=lambda: Model(_packing(state), files.read_array(self._first)),
         )
 
     def state(self) -> State:
@@ -132,14 +154,25 @@ class Store:
     def rounds(self, first_round: int = 0) -> Iterator[RoundRecord]:
         return map(RoundRecord.model_validate_json, self._texts("rounds", first_round))
 
-    def model(self, digest: str) -> Tensors:
-        return from_snapshot(self.model_path(digest).read_bytes()) if digest else {}
+    def model(self, state: State) -> Model:
+        path, size = self.downloads(state).snapshot
+        return Model(_packing(state), np.memmap(path, mode="r", shape=size))
 
-    def model_path(self, digest: str) -> Path:
-        return self._folder / "models" / f"{digest}.safetensors"
+    def downloads(self, state: State) -> Downloads:
+        """As of the last commit, which `state` must be."""
+        checkpoint = self._checkpoint
+        return Downloads(
+            digest=state.model_digest,
+            snapshot=(checkpoint.path(self._models), _packing(state).snapshot_bytes)
+            if checkpoint
+            else (self._first, 0),
+            broadcasts=tuple(state.broadcasts),
+            folder=self._broadcasts,
+        )
 
     def payload(self, job_id: int) -> bytes:
-        return self._payload_path(job_id).read_bytes()
+        row = self._db.execute("SELECT content FROM payloads WHERE key = ?", (job_id,)).fetchone()
+        return bytes(row[0]) if row else (self._updates / str(job_id)).read_bytes()
 
     def save_clients(self, clients: Iterable[Client], state: State) -> None:
         with self._db:
@@ -151,41 +184,56 @@ class Store:
             self._put("jobs", [(entry.job.id, entry.model_dump_json()) for entry in entries])
             self._put_state(state)
 
-    def save_settlement(self, entry: Entry, spooled: Path | None = None) -> None:
-        """Book a job, and keep the spooled payload if there is one to aggregate."""
-        if spooled and entry.outcome == "accepted" and entry.bytes_up:
-            files.move(spooled, self._payload_path(entry.job.id), durable=self._durable)
+    def save_settlements(self, settled: Iterable[tuple[Entry, bytes | Path]]) -> None:
+        """Book jobs, and keep each payload or spooled file that there is to aggregate."""
         with self._db:
-            self._put("jobs", [(entry.job.id, entry.model_dump_json())])
+            for entry, payload in settled:
+                if entry.outcome == "accepted" and entry.bytes_up:
+                    self._keep(entry.job.id, payload)
+                self._put("jobs", [(entry.job.id, entry.model_dump_json())])
 
     def save_commit(self, commit: Commit, state: State, *, payloads: Collection[int]) -> None:
-        """Commit a step whole, then delete every file but the models, the arrays and `payloads`."""
-        if commit.snapshot is not None:
-            files.write_whole(self.model_path(state.model_digest), commit.snapshot, durable=self._durable)
-        if commit.arrays:
-            files.write_whole(self._arrays_path(state), to_snapshot(commit.arrays), durable=self._durable)
+        """Commit a step whole, then delete all that it has outdated. Of payloads, `payloads` stay."""
+        checkpoint, durable = self._checkpoint, self._durable
+        if commit.keeper:
+            checkpoint = Checkpoint.write(self._models, commit.keeper, last=checkpoint, durable=durable)
+            if state.first_digest and not state.round:
+                files.overwrite(self._first, [commit.keeper.model.snapshot], durable=durable)
+        if commit.broadcast:
+            files.write_whole(self._broadcasts / str(state.round), commit.broadcast, durable=durable)
+        # Audits are wiped from the file. To wipe updates too would double the writing.
+        self._db.execute(f"PRAGMA secure_delete = {'FAST' if commit.record else 'ON'}")
         with self._db:
             if commit.record:
                 self._put("rounds", [(commit.record.round, commit.record.model_dump_json())])
+            if checkpoint:
+                self._put("run", [("checkpoint", checkpoint.model_dump_json())])
             self._put_state(state)
-        models = map(self.model_path, (state.model_digest, state.first_digest))
-        self._delete_all_but("models", {*models, self._arrays_path(state)})
-        self._delete_all_but("updates", {self._payload_path(job_id) for job_id in payloads})
+            unwanted = {key for (key,) in self._db.execute("SELECT key FROM payloads")} - set(payloads)
+            self._db.executemany("DELETE FROM payloads WHERE key = ?", ((key,) for key in unwanted))
+        self._checkpoint = checkpoint
+        self._tidy(state, payloads)
 
-    def _delete_all_but(self, folder: str, kept: set[Path]) -> None:
-        for path in set((self._folder / folder).iterdir()) - kept:
-            path.unlink()
+    def _tidy(self, state: State, payloads: Collection[int]) -> None:
+        done = state.phase == "done"
+        _delete_all_but(self.spool, ())
+        _delete_all_but(self._updates, payloads)
+        _delete_all_but(self._broadcasts, () if done else (one.round for one in state.broadcasts))
+        if not state.first_digest:
+            self._first.unlink(missing_ok=True)
+        if done:
+            _delete_all_but(self._models, [self._checkpoint.path(self._models).name])
+            self._db.execute("VACUUM")
 
-    def _payload_path(self, job_id: int) -> Path:
-        return self._folder / "updates" / str(job_id)
+    def _keep(self, job_id: int, payload: bytes | Path) -> None:
+        if isinstance(payload, Path):
+            files.move(payload, self._updates / str(job_id), durable=self._durable)
+        elif len(payload) > _LARGEST_BLOB:
+            files.write_whole(self._updates / str(job_id), payload, durable=self._durable)
+        else:
+            self._put("payloads", [(job_id, payload)])
 
-    def _arrays_path(self, state: State) -> Path:
-        return self._folder / "models" / f"aggregator-{state.updates}.safetensors"
-
-    def _tensors(self, path: Path) -> Tensors:
-        return from_snapshot(path.read_bytes()) if path.exists() else {}
-
-    def _put(self, table: str, rows: Iterable[tuple[str | int, str]]) -> None:
+    def _put(self, table: str, rows: Iterable[tuple[str | int, str | bytes]]) -> None:
         self._db.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", rows)
 
     def _put_state(self, state: State) -> None:

@@ -1,6 +1,5 @@
-"""Named NumPy tensors, and their lossless form: a safetensors snapshot."""
+"""Named NumPy tensors, as safetensors files hold them."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import safetensors
 import safetensors.numpy
+from blake3 import blake3
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -25,16 +25,16 @@ _DTYPES: dict[str, Any] = {
 DTYPE_NAMES = frozenset(np.dtype(dtype).name for dtype in _DTYPES.values())
 
 
-def to_snapshot(tensors: Mapping[str, Array]) -> bytes:
+def to_safetensors(tensors: Mapping[str, Array]) -> bytes:
     return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in tensors.items()})
 
 
-def from_snapshot(snapshot: bytes) -> Tensors:
-    """The tensors of a snapshot, by name. Raises ValueError if it is not one."""
+def from_safetensors(content: bytes) -> Tensors:
+    """The tensors, by name. Raises ValueError if it is not in that format."""
     try:
         return {
             name: np.frombuffer(view["data"], _DTYPES[view["dtype"]]).reshape(view["shape"])
-            for name, view in sorted(safetensors.deserialize(snapshot))
+            for name, view in sorted(safetensors.deserialize(content))
         }
     except KeyError as error:
         raise ValueError(f"its dtype {error} is not supported") from None
@@ -42,8 +42,17 @@ def from_snapshot(snapshot: bytes) -> Tensors:
         raise ValueError(f"it is not in the safetensors format ({error})") from None
 
 
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def digest(content: bytes | memoryview) -> str:
+    return blake3(content).hexdigest()
+
+
+def raw(array: Array) -> memoryview:
+    """The elements' bytes in row-major order, with no copy if they already lie so."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def digest_of(array: Array) -> str:
+    return digest(raw(array))
 
 
 def is_floating(dtype: str) -> bool:

@@ -14,10 +14,17 @@ _SECONDS = {
     **dict.fromkeys(["d", "day", "days"], 24 * HOUR_S),
 }
 _GRAMS = {"mg": 1e-3, "g": 1.0, "kg": 1e3, "t": 1e6}
+_BYTES = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
+_BINARY_BYTES = {"kib": 2.0**10, "mib": 2.0**20, "gib": 2.0**30, "tib": 2.0**40}
+_MBIT_S = {
+    prefix + spelling: factor
+    for prefix, factor in (("k", 1e-3), ("m", 1.0), ("g", 1e3))
+    for spelling in ("bit", "bit/s", "bps")
+}
 
 
 def _quantity(text: str, units: dict[str, float], example: str) -> float:
-    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e[-+]?\d{1,2})?|\.\d+)\s*([a-z%]+)\s*", text.lower())
+    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e[-+]?\d{1,2})?|\.\d+)\s*([a-z%/]+)\s*", text.lower())
     if not match or match[2] not in units:
         raise ValueError(f"{text!r} is not {example}")
     return float(match[1]) * units[match[2]]
@@ -36,6 +43,15 @@ def parse_grams(text: str) -> float:
 
 def parse_share(text: str) -> float:
     return _quantity(text, {"%": 0.01}, 'a share such as "20%" or "12.5%"')
+
+
+def parse_bytes(text: str) -> int:
+    units = {unit.lower(): factor for unit, factor in _BYTES.items()} | _BINARY_BYTES
+    return int(_quantity(text, units, 'a size such as "500 MB" or "2 GiB"'))
+
+
+def parse_mbit_s(text: str) -> float:
+    return _quantity(text, _MBIT_S, 'a rate in bits, such as "2mbit" or "500 kbit/s"')
 
 
 def parse_time(text: str) -> float:
@@ -65,7 +81,11 @@ def format_grams(grams: float) -> str:
 
 
 def format_bytes(size: float) -> str:
-    return _scaled(size, {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12})
+    return _scaled(size, _BYTES)
+
+
+def format_duration(time_s: float) -> str:
+    return _scaled(time_s, {"s": 1, "min": 60, "h": HOUR_S, "days": 24 * HOUR_S})
 
 
 def format_joules(energy_j: float) -> str:

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from benchmarks.codec import optimal_huffman_bits
-from lowtide.codec import decode, encode
+from lowtide.codec import CodecError, decode, encode
 from lowtide.codec.binary import Reader
 from lowtide.codec.huffman import read_stream, write_stream
 from lowtide.codec.kmeans import cluster
 from lowtide.codec.positions import read_positions, write_positions
+from lowtide.codec.pruning import most_survivors, prune
 
 
 def through(sparsity, clusters=32, **tensors):
@@ -82,3 +83,31 @@ def test_laplace_values_shrink_elevenfold_with_little_error_beyond_pruning():
     assert values.nbytes / len(payload) > 11
     # Pruning half of a Laplace sample alone loses 0.183 of its norm.
     assert np.linalg.norm(decode(payload)["a"] - values) / np.linalg.norm(values) < 0.205
+
+
+@pytest.mark.parametrize("sparsity", [0.8, 0.95, 0.9999])
+@pytest.mark.parametrize("kind", ["laplace", "ties", "mostly zero", "rising"])
+def test_the_shortlist_keeps_the_very_survivors_that_a_full_sort_would(kind, sparsity):
+    rng, size = np.random.default_rng(0), 300_000
+    values = {
+        "laplace": rng.laplace(size=size),
+        "ties": rng.integers(-3, 4, size),
+        "mostly zero": rng.normal(size=size) * (rng.random(size) < 0.001),
+        "rising": np.arange(size),
+    }[kind].astype(np.float32)
+    first, _, second = prune({"a": values[:1000], "b": values[:0], "c": values[1000:]}, sparsity)
+    best = np.argsort(-np.abs(values), kind="stable")[: most_survivors(size, sparsity)]
+    assert np.array_equal(np.append(first, second + 1000), np.sort(best[values[best] != 0]))
+
+
+def test_nan_is_refused_though_no_sample_meets_it():
+    values = np.ones(10**6, np.float32).cumsum()
+    values[12_345] = np.nan
+    with pytest.raises(CodecError, match="'a' holds NaN"):
+        encode({"a": values}, 0.99)
+
+
+def test_a_spared_tensor_is_not_pruned_and_moves_no_threshold():
+    tensors = {"small": np.array([1.0, 2.0]), "large": np.array([8.0, 9.0])}
+    found = decode(encode(tensors, 0.5, 1, spared=["small"]))
+    assert (found["small"].tolist(), found["large"].tolist()) == ([1, 2], [0, 9])

@@ -113,3 +113,16 @@ def lowtide(tmp_path):
     yield start
     for command in started:
         command.kill()
+
+
+@pytest.fixture
+def start(lowtide):
+    """Starts a coordinator. Keywords are keys of [run]."""
+
+    def start(listen=0, compression="off", **run):
+        sections = {"run": {"rounds": 1, "min_clients": 1} | run, "compression": {"method": compression}}
+        command = lowtide(f"coordinator run.toml --out out --json --http 0 --listen {listen}", **sections)
+        command.address, command.url = command.says(r"Coordinator at (\S+)\. Status: (\S+)/status").groups()
+        return command
+
+    return start

@@ -11,8 +11,8 @@ import pytest
 
 from lowtide import codec, wire
 from lowtide.errors import LowtideError
-from lowtide.messages import Hello, Job, Report
-from lowtide.tensors import from_snapshot, to_snapshot
+from lowtide.messages import Client, Coding, Hello, Job, Report
+from lowtide.tensors import from_safetensors
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide.wire import coordinator_pb2_grpc as pb_grpc
 from lowtide.worker.outbox import Answer
@@ -26,31 +26,29 @@ REPORT = Report(energy_j=1, trained_samples=10)
 
 class Puppet(Connection):
     def __init__(self, address, name, model):
-        super().__init__(address, hello(name, model, region="PGE", heldout=0), lambda text: None)
+        said = wire.to_proto(hello(name, model, region="PGE", heldout=0), pb.Hello)
+        request = pb.JoinRequest(protocol=wire.PROTOCOL_VERSION, instance=str(id(self)), hello=said)
+        super().__init__(address, lambda: request, lambda trouble: None)
+
+    def next(self):
+        while not (instruction := self.next_instruction()).WhichOneof("what"):
+            pass
+        self.run_id = instruction.run_id
+        return instruction
 
     def job(self):
-        instruction = self.next_instruction()
-        self.run_id = instruction.run_id
-        return wire.from_proto(instruction.job, Job)
+        return wire.from_proto(self.next().job, Job)
+
+    def ref(self, job):
+        return pb.JobRef(run_id=self.run_id, job_id=job.id, client=job.client)
 
     def send(self, job, tensors):
-        payload = to_snapshot(tensors) if job.kind == "snapshot" else codec.encode(tensors, exact=tensors)
-        return self.upload(self.run_id, job, Answer(REPORT, payload))
-
-
-@pytest.fixture
-def start(lowtide):
-    def start(listen=0, **run):
-        sections = {"run": {"rounds": 1, "min_clients": 1} | run, "compression": {"method": "off"}}
-        command = lowtide(f"coordinator run.toml --out out --json --http 0 --listen {listen}", **sections)
-        command.address, command.url = command.says(r"Coordinator at (\S+)\. Status: (\S+)/status").groups()
-        return command
-
-    return start
+        payload = tensors["w"].tobytes() if job.kind == "snapshot" else codec.encode(tensors, exact=tensors)
+        return self.persist(lambda line: line.submit(self.ref(job), Answer(REPORT, payload)))
 
 
 def exported(tmp_path):
-    return from_snapshot((tmp_path / "out/model.safetensors").read_bytes())["w"]
+    return from_safetensors((tmp_path / "out/model.safetensors").read_bytes())["w"]
 
 
 def outcomes(tmp_path):
@@ -60,13 +58,16 @@ def outcomes(tmp_path):
     }
 
 
-@pytest.mark.parametrize(("model", "proto"), [(Hello, pb.Hello), (Job, pb.Job), (Report, pb.Report)])
+@pytest.mark.parametrize(
+    ("model", "proto"),
+    [(Hello, pb.Hello), (Client, pb.Client), (Coding, pb.Coding), (Job, pb.Job), (Report, pb.Report)],
+)
 def test_the_protos_mirror_the_messages(model, proto):
     assert set(model.model_fields) == set(proto.DESCRIPTOR.fields_by_name)
 
 
 def test_messages_cross_the_wire_unchanged():
-    job = Job(id=2**40, kind="train", round=1, client="é", seed=2**32 - 1, sparsity=0.1 + 0.2)
+    job = Job(id=2**40, kind="train", round=1, client="é", seed=2**32 - 1, coding=Coding(sparsity=0.1 + 0.2))
     scalar = hello("a", {"w": np.array(1.0), "v": np.ones((0, 2))})
     report = Report(loss_rms=float("inf"), scores={"f1": 1 / 3})
     for message, proto in ((job, pb.Job), (scalar, pb.Hello), (report, pb.Report)):
@@ -78,17 +79,20 @@ def test_a_large_model_moves_in_chunks_and_a_cut_upload_is_never_applied(start, 
     with closing(Puppet(coordinator.address, "a", model)) as a:
         a.send(a.job(), model)
         job = a.job()
-        assert a.download(a.run_id, job) == to_snapshot(model)
+        assert b"".join(a._line.download(a.ref(job), "", 0)) == model["w"].tobytes()
 
-        wrong = codec.encode({"w": -model["w"]}, exact=["w"])
-        ref = pb.JobRef(run_id=a.run_id, job_id=job.id, client="a")
-        header = pb.UploadHeader(job=ref, report=wire.to_proto(REPORT, pb.Report), payload_bytes=len(wrong))
-        with pytest.raises(grpc.RpcError, match="did not arrive whole"):
-            a._stub.Upload(iter([pb.UploadPart(header=header), pb.UploadPart(data=wrong[:1_000_000])]))
-        assert not list((tmp_path / "out/state/spool").iterdir())
+        stub, wrong = a._line._stub, codec.encode({"w": -model["w"]}, exact=["w"])
+        report = wire.to_proto(REPORT, pb.Report)
+        submission = pb.Submission(
+            job=a.ref(job), report=report, payload_bytes=len(wrong), payload_digest="x"
+        )
+        assert stub.Submit(submission).upload_from == 0
+        parts = [(0, 1000), (1000, 10**6), (10**6 + 1, 2 * 10**6)]  # The last would leave a hole.
+        stub.Upload(pb.UploadPart(job=a.ref(job), offset=at, data=wrong[at:end]) for at, end in parts)
+        assert stub.Submit(submission).upload_from == 10**6
 
         assert a.send(job, model) == ""
-        assert a.next_instruction().ended.finished
+        assert a.next().ended.finished
     assert coordinator.summary()["rounds"] == 1
     assert np.array_equal(exported(tmp_path), 2 * model["w"])
 
@@ -110,7 +114,7 @@ def test_a_job_counts_once_across_repeats_and_a_killed_coordinator(start, tmp_pa
         assert b.job() == theirs
         a.send(mine, w(100))
         b.send(theirs, w(4))
-        assert a.next_instruction().ended.finished and b.next_instruction().ended.finished
+        assert a.next().ended.finished and b.next().ended.finished
     assert coordinator.summary()["energy_j"] == 3
     assert exported(tmp_path) == 3
 
@@ -150,7 +154,7 @@ def test_agents_that_do_not_fit_are_told_why(start):
         stub = pb_grpc.CoordinatorStub(channel)
         with pytest.raises(grpc.RpcError, match="protocol 99, and the coordinator 1"):
             next(stub.Join(pb.JoinRequest(protocol=99)))
-        with pytest.raises(grpc.RpcError, match="client is missing"):
+        with pytest.raises(grpc.RpcError, match=r"client\.name"):
             next(stub.Join(pb.JoinRequest(protocol=1)))
     coordinator.press_ctrl_c()
     coordinator.ends(130)

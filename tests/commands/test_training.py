@@ -49,7 +49,11 @@ def test_the_demo_learns_within_its_budget_across_agent_processes(lowtide, tmp_p
     assert str(out / "report.html") in demo.ends().stdout
     summary = json.loads((out / "summary.json").read_text())
     assert summary["accuracy"] >= 0.75 and 0.8 < summary["carbon_g"] / summary["budget_g"] <= 1
-    assert summary["dense_bytes_up"] > 8 * summary["bytes_up"]
+    assert summary["dense_bytes_up"] > 22 * summary["bytes_up"]
+    assert summary["dense_bytes_down"] > 11 * summary["bytes_down"]
+    predicted = lowtide("estimate --json", ROOT / "cli/lowtide_cli/demo.toml").summary()
+    for key in ("bytes_up", "bytes_down", "energy_j", "carbon_g"):
+        assert predicted[key] == pytest.approx(summary[key], rel=0.15)
     assert len((out / "rounds.jsonl").read_text().splitlines()) == summary["rounds"] == 48
     rows = list(csv.DictReader((out / "ledger.csv").read_text().splitlines()))
     assert math.fsum(float(row["grams"]) for row in rows) == summary["carbon_g"]
@@ -133,6 +137,8 @@ def test_the_three_services_complete_a_run_through_redis(lowtide, redis_url, tmp
 
     with httpx.Client(base_url=url, trust_env=False) as http:
         assert http.get("/status").json()["waiting_for"] == "agents to join (1 of 2)"
+        assert "for agents to join (1 of 2)" in lowtide(f"status --http {url}/status").ends().stdout
+        assert "not a coordinator's HTTP" in lowtide(f"status --http {address}").ends(1).stderr
         assert http.get("/healthz").json() == {"status": "ok"}
         assert 'lowtide_clients{state="online"} 1.0' in http.get("/metrics").text
         assert http.get("/status", headers={"Host": "elsewhere.example"}).status_code == 400
@@ -152,7 +158,7 @@ def test_the_three_services_complete_a_run_through_redis(lowtide, redis_url, tmp
     assert min(np.diff(times)) >= np.timedelta64(3599, "s") and times[0] >= np.datetime64("2021-04-01")
     for agent in (first, second):
         assert "The run has finished." in agent.ends().stderr
-    assert not list((tmp_path / ".local/state/lowtide").iterdir())
+    assert {path.name for path in tmp_path.glob(".local/state/lowtide/*/*")} == {"lowtide.lock"}
     os.kill(feed.process.pid, signal.SIGTERM)
     feed.ends(130)
 

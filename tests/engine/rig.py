@@ -1,20 +1,24 @@
 """Drives a real run, store included, with clients whose answers the test writes."""
 
 import math
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from lowtide import codec
-from lowtide.audit import Audit, by_class
+from lowtide.audit import UNREMARKABLE
 from lowtide.energy import Profile
 from lowtide.layout import Layout, TensorSpec
 from lowtide.messages import Client, Hello, Report, TaskShape
 from lowtide.preparation import prepare
-from lowtide.run import Run
+from lowtide.run import Arrival, Run
 from lowtide.settings import Settings
-from lowtide.tensors import to_snapshot
 from lowtide.units import format_time, parse_time
+from lowtide.weights.buffers import write_buffers
+from lowtide.weights.changes import BUFFERS
+from lowtide.weights.model import Model
 
 START_S = parse_time("2021-01-08T00:00Z")
 # Training a sample takes a second and 3,600 J, which is 0.1 g at 100 g/kWh. Transfers are almost free.
@@ -77,8 +81,15 @@ def hello(name, model, *, samples=10, heldout=3, region="flat", buffers=()):
 
 def audit(loss=1.0):
     """Of a task with no classes, whose model would lose 10 on mismatched targets."""
-    classes = by_class(np.empty((0, 0)), np.empty(0, int))
-    return Audit(loss=loss, loss_error=0.01, mismatched_loss=10.0, roughness=0.0, **classes)
+    return replace(UNREMARKABLE, loss=loss)
+
+
+def update(model, tensors):
+    """An exact payload, which is only as right as `tensors` are."""
+    parts = {name: values for name, values in tensors.items() if name not in model.packing.buffers}
+    if buffers := write_buffers(model.packing, tensors, model):
+        parts[BUFFERS] = np.frombuffer(buffers, np.uint8)
+    return codec.encode(parts, exact=parts)
 
 
 def setup_in(folder, *, made_up=False, **sections):
@@ -96,11 +107,23 @@ class Rig:
         self.first_model, self.online = model, online
         self.losses = {}  # what each client's audit will say, if not 1
 
+    @property
+    def packing(self):
+        return self.engine.layout.packing
+
+    @property
+    def model(self):
+        return {name: values.copy() for name, values in self.engine.keeper.model.items()}
+
+    def kept_payloads(self):
+        with closing(sqlite3.connect(self.run.store.spool.parent / "run.db")) as database:
+            return database.execute("SELECT count(*) FROM payloads").fetchone()[0]
+
     def jobs(self):
         """The next step's jobs by client, after supplying the first model if asked."""
         jobs = self.run.advance(self.online) or []
         if jobs and jobs[0].kind == "snapshot":
-            self.answer(jobs[0], payload=to_snapshot(self.first_model))
+            self.answer(jobs[0], payload=Model.of(self.packing, self.first_model).snapshot.tobytes())
             return self.jobs()
         return {job.client: job for job in jobs}
 
@@ -108,7 +131,7 @@ class Rig:
         client = self.engine.clients[job.client]
         if payload is None and job.kind == "train":
             tensors = tensors or {name: np.zeros_like(a) for name, a in self.first_model.items()}
-            payload = codec.encode(tensors, exact=tensors)
+            payload = update(self.engine.keeper.model, tensors)
         if payload is None and job.kind == "audit":
             payload = audit(self.losses.get(job.client, 1.0)).to_bytes()
         honest = {
@@ -119,9 +142,7 @@ class Rig:
             "scored_samples": client.heldout_samples if job.kind in ("train", "evaluate") else 0,
             "scores": {"accuracy": 0.5},
         }
-        spooled = self.run.store.spool / "upload"
-        spooled.write_bytes(payload or b"")
-        return self.run.receive(job.id, Report(**honest | claims), spooled)
+        return self.run.receive([Arrival(job.id, Report(**honest | claims), payload or b"")]).get(job.id)
 
     def round(self, **updates):
         """Answer a round with these clients' updates, lose its other jobs, and give the next model."""
@@ -131,7 +152,7 @@ class Rig:
             else:
                 self.run.lose(job.id, "silent")
         self.jobs()
-        return self.engine.model
+        return self.model
 
     def finish(self, until_round=math.inf):
         """Answer every job, to the end or until that many rounds have been committed."""

@@ -38,7 +38,7 @@ def test_a_bad_client_is_excluded_forgotten_and_readmitted_once_mended(tmp_path)
         assert (standing.excluded, standing.memory) == (True, None)
         assert standing.reason == "its loss is 9 against the fleet's 1, far beyond their spread"
         assert "c" not in rig.engine.state.aggregator["scales"]
-        assert len(list((tmp_path / "out/state/updates").iterdir())) == 5
+        assert rig.kept_payloads() == 5
         rig.losses.clear()
         rig.finish()
         assert rounds_of(rig, "train", "c") == [1, 2, 3, 10, 11, 12]
@@ -57,13 +57,13 @@ def test_an_early_exclusion_sends_the_model_back_to_its_start(tmp_path, rounds, 
             rig.round(**dict.fromkeys(SIX, w(1)))
     with running(tmp_path, w(7), SIX, **sections) as rig:
         rig.losses[bad] = 9.0
-        assert rig.engine.model["w"] == pytest.approx(10)
+        assert rig.model["w"] == pytest.approx(10)
         for job in rig.jobs().values():
             rig.answer(job)
         rig.jobs()
     with running(tmp_path, w(7), SIX, **sections) as rig:
-        assert rig.engine.model["w"] == pytest.approx(after)
-        assert bool(rig.engine.arrays) == (after == 10)
+        assert rig.model["w"] == pytest.approx(after)
+        assert bool(rig.engine.keeper.arrays) == (after == 10)
         assert rig.round(**dict.fromkeys(SIX, w(1)))["w"] == pytest.approx(after + 1)
     assert len(list((tmp_path / "out/state/models").iterdir())) == 2
 

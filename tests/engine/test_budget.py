@@ -110,7 +110,9 @@ def test_a_gap_in_the_trace_is_priced_high_and_labelled(tmp_path):
 def entry(job_id, energy_j, intensity):
     job = Job(id=job_id, kind="train", round=1, client="a", seed=0)
     about = {"region": "r", "time_s": 0, "duration_s": 1, "intensity_kind": "replayed"}
-    return Entry(job=job, gco2_per_kwh=intensity, reserved_j=energy_j, energy_j=energy_j, **about)
+    return Entry(
+        job=job, gco2_per_kwh=intensity, planned_j=energy_j, reserved_j=energy_j, energy_j=energy_j, **about
+    )
 
 
 @given(

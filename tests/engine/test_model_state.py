@@ -7,7 +7,7 @@ from ml_dtypes import bfloat16
 from lowtide import codec
 from lowtide.engine import Refused
 from lowtide.errors import LowtideError
-from lowtide.tensors import to_snapshot
+from lowtide.tensors import to_safetensors
 from tests.engine.rig import hello, running, w
 
 METHODS = ["fedavg", "fedsag"]
@@ -59,10 +59,10 @@ def test_odd_tensors_keep_their_shape_and_dtype(tmp_path, method):
         "flags": np.array([False, False]),
     }
     update = {
-        "half": np.ones((2, 1), np.float32),
-        "brain": f32(1, 2),
+        "half": np.ones((2, 1)),
+        "brain": np.array([1.0, 2]),
         "double": np.array(2.0**-40),
-        "empty": model["empty"],
+        "empty": np.ones((0, 3)),
         "flags": np.array([True, False]),
     }
     with running(tmp_path, model, {"a": 1, "b": 1}, buffers=["flags"], aggregation={"method": method}) as rig:
@@ -94,8 +94,8 @@ def test_neither_key_order_nor_arrival_order_matters(tmp_path):
             for client, job in order(rig.jobs().items()):
                 rig.answer(job, dict(order(updates[client].items())))
             rig.jobs()
-            snapshots.append(to_snapshot(rig.engine.model))
-    assert snapshots[0] == snapshots[1] != to_snapshot(model)
+            snapshots.append(to_safetensors(rig.model))
+    assert snapshots[0] == snapshots[1] != to_safetensors(model)
 
 
 GOOD = w(1, 2) | {"running_var": f32(2)}
@@ -103,14 +103,21 @@ BAD = {
     "a shape that broadcasts": ({"tensors": w(1)}, "'w' is float32[1], not float32[2]"),
     "another rank": ({"tensors": {"w": f32([1, 2])}}, "'w' is float32[1, 2]"),
     "another dtype": ({"tensors": {"w": np.array([1, 2])}}, "'w' is int64"),
+    "a short group": ({"tensors": {".s": f32(1)}}, "'.s' is float32[1], not float32[2]"),
+    "groups that were not asked for": ({"tensors": {".s": f32(1, 2)}}, "not coded as its job asked"),
+    "NaN in a group": ({"tensors": {".s": f32(1, np.nan)}}, "'w' holds NaN"),
+    "a long buffer": (
+        {"tensors": w(1, 2) | {".b": np.uint8([128, *[0] * 12])}},
+        "buffers are not of the model's sizes",
+    ),
     "NaN": ({"tensors": w(1, np.nan)}, "'w' holds NaN"),
     "infinity": ({"tensors": w(-np.inf, 1)}, "'w' holds NaN or infinity"),
     "a value that would overflow": ({"tensors": w(3e38, 1)}, "'w' changes by 3e+38"),
     "NaN in a buffer": ({"tensors": GOOD | {"running_var": f32(np.nan)}}, "'running_var' holds NaN"),
     "a negative variance": ({"tensors": GOOD | {"running_var": f32(-1)}}, "'running_var' holds a negative"),
-    "a lossy buffer": ({"payload": codec.encode(GOOD)}, "'running_var' is a buffer"),
+    "a lossy buffer": ({"payload": codec.encode(GOOD)}, "no trainable tensor 'running_var'"),
     "a missing tensor": ({"tensors": {"running_var": f32(1)}}, "'w' is missing"),
-    "an extra tensor": ({"tensors": GOOD | {"v": f32(1)}}, "no tensor 'v'"),
+    "an extra tensor": ({"tensors": GOOD | {"v": f32(1)}}, "no trainable tensor 'v'"),
     "a cut payload": ({"payload": codec.encode(GOOD, exact=GOOD)[:-1]}, "payload"),
     "no samples": ({"tensors": GOOD, "trained_samples": 0}, "sample count, 0,"),
     "negative samples": ({"tensors": GOOD, "trained_samples": -5}, "sample count, -5,"),
@@ -131,7 +138,7 @@ def test_a_bad_update_is_refused_by_name_and_the_round_goes_on(tmp_path, answer,
     (problem,) = rig.heard.problems
     assert problem.startswith("bad: ") and reason in problem
     assert reason in rig.heard.rounds[0].problems["bad"]
-    assert to_snapshot(rig.engine.model) == to_snapshot(w(11, 22) | {"running_var": f32(2)})
+    assert to_safetensors(rig.model) == to_safetensors(w(11, 22) | {"running_var": f32(2)})
 
 
 def test_a_client_with_another_model_is_refused(tmp_path):
@@ -142,7 +149,7 @@ def test_a_client_with_another_model_is_refused(tmp_path):
 
 
 def test_the_first_model_can_come_from_a_file(tmp_path):
-    (tmp_path / "first.safetensors").write_bytes(to_snapshot({"w": np.array([5, 6], np.float16)}))
+    (tmp_path / "first.safetensors").write_bytes(to_safetensors({"w": np.array([5, 6], np.float16)}))
     with running(tmp_path, w(0, 0), {"a": 1}, run={"initial_model": "first.safetensors"}) as rig:
         assert rig.round(a=w(1, 1))["w"].tolist() == [6, 7]
 
@@ -150,17 +157,17 @@ def test_the_first_model_can_come_from_a_file(tmp_path):
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
-        (to_snapshot(w(1)), r"'w' has shape \[1\], not \[2\]"),
-        (to_snapshot({"v": f32(1, 2)}), "'w' is missing"),
-        (to_snapshot(w(1, 2) | {"v": f32(1)}), "no tensor 'v'"),
-        (to_snapshot(w(1, np.nan)), "'w' holds NaN"),
+        (to_safetensors(w(1)), r"'w' has shape \[1\], not \[2\]"),
+        (to_safetensors({"v": f32(1, 2)}), "'w' is missing"),
+        (to_safetensors(w(1, 2) | {"v": f32(1)}), "no tensor 'v'"),
+        (to_safetensors(w(1, np.nan)), "'w' holds NaN"),
         (b"a pickle", "not in the safetensors format"),
     ],
 )
 def test_a_wrong_first_model_is_explained(tmp_path, content, reason):
     (tmp_path / "first").write_bytes(content)
     with (
-        running(tmp_path, w(0, 0), {"a": 1}, run={"initial_model": "first"}) as rig,
         pytest.raises(LowtideError, match=f"initial_model.*{reason}"),
+        running(tmp_path, w(0, 0), {"a": 1}, run={"initial_model": "first"}) as rig,
     ):
         rig.jobs()

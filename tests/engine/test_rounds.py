@@ -32,7 +32,7 @@ def test_fedsag_by_hand(tmp_path):
         assert rig.round()["w"] == 14
         assert rig.round(b=w(1))["w"] == 14 + (2 + 8 + 12) / 4 + (1 - 8) == 12.5
     # One memory for each client that has trained, and nothing else.
-    assert len(list((tmp_path / "out/state/updates").iterdir())) == 3
+    assert rig.kept_payloads() == 3
 
 
 def test_rounds_keep_the_interval_unless_their_slowest_job_is_longer(tmp_path):
@@ -98,7 +98,7 @@ def test_a_job_counts_once(tmp_path):
         rig.answer(jobs["b"], w(4))
         rig.jobs()
         assert not rig.answer(jobs["b"], w(100))
-        assert (rig.engine.model["w"], rig.engine.ledger.totals.carbon_g) == (3, pytest.approx(2.2))
+        assert (rig.model["w"], rig.engine.ledger.totals.carbon_g) == (3, pytest.approx(2.2))
 
 
 def test_a_job_names_the_last_committed_one_and_never_a_refused_one(tmp_path):
@@ -136,10 +136,10 @@ def test_a_commit_that_fails_midway_leaves_the_round_before_it(tmp_path, monkeyp
             patch.setattr(Store, "_put_state", full_disk)
             rig.jobs()
     with running(tmp_path, w(0), {}, **FEDSAG) as rig:
-        assert (rig.engine.state.round, rig.engine.model["w"], rig.engine.arrays["w"]) == (1, 2, 4)
+        assert (rig.engine.state.round, rig.model["w"], rig.engine.keeper.arrays["remembered"]) == (1, 2, 4)
         rig.online = {"a", "b"}
         rig.jobs()
-        assert (rig.engine.state.round, rig.engine.model["w"], rig.engine.arrays["w"]) == (2, 6, 8)
+        assert (rig.engine.state.round, rig.model["w"], rig.engine.keeper.arrays["remembered"]) == (2, 6, 8)
 
 
 class InTurn:

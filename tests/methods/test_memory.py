@@ -9,27 +9,34 @@ from lowtide.aggregation import Round, Update
 from lowtide.aggregation.fedavg import FedAvg
 from lowtide.aggregation.fedsag import FedSAG
 from lowtide.aggregation.memory import Memory
+from lowtide.weights.delta import Delta
+from lowtide.weights.model import Model
+from tests.engine.rig import hello
 
 approx = pytest.approx
 
 
-def update(client, values, samples=10, rate_scale=1.0, share=1.0):
-    deltas = [("w", np.array(values, np.float64))]
+def update(client, values, samples=10, rate_scale=1.0, share=1.0, sparsity=0.0):
+    delta = Delta.of(np.array(values, np.float64))
     return Update(
         client=client,
         samples=samples,
         round=1,
         rate_scale=rate_scale,
         share=share,
-        deltas=lambda: iter(deltas),
+        sparsity=sparsity,
+        norm=delta.norm(),
+        read=lambda: delta,
     )
 
 
 class Server:
     def __init__(self, aggregator, fleet, size=1):
         self.aggregator, self.held = aggregator, {}
+        model = {"w": np.zeros(size)}
         self.round = Round(
-            model={"w": np.zeros(size)},
+            model=Model.of(hello("a", model).task.layout.packing, model),
+            spectral=False,
             updates=[],
             memories={},
             forgotten=[],
@@ -42,7 +49,7 @@ class Server:
         forgotten = [self.held.pop(name) for name in forget]
         round_ = replace(self.round, updates=updates, memories=dict(self.held), forgotten=forgotten)
         self.held |= {one.client: one for one in updates}
-        return self.aggregator.aggregate(round_)["w"]
+        return self.aggregator.aggregate(round_)
 
 
 def test_a_first_round_of_equal_jobs_is_their_mean():
@@ -69,6 +76,13 @@ def test_a_memory_that_no_longer_predicts_is_not_trusted():
     assert server.step(update("a", [2])) == approx(3)
 
 
+def test_a_sparse_update_is_not_expected_to_match_its_memory():
+    server = Server(Memory(), "ab")
+    server.step(update("a", [6]), update("b", [2]))
+    # As above, but four fifths of a's old bias of 2 are still taken off.
+    assert server.step(update("a", [2], sparsity=0.9)) == approx((4 + 2 - 0.8 * 2) / 2)
+
+
 def test_memories_are_rescaled_with_the_learning_rate_and_the_steps():
     server = Server(Memory(), "ab")
     server.step(update("a", [6]), update("b", [2]))
@@ -76,14 +90,14 @@ def test_memories_are_rescaled_with_the_learning_rate_and_the_steps():
 
     server = Server(Memory(), "ab")
     server.step(update("a", [4]), update("b", [2], share=0.5))
-    assert server.round.arrays["remembered/w"] == approx(10 * 0.4 + 10 * 0.4)
+    assert server.round.arrays["remembered"] == approx(10 * 0.4 + 10 * 0.4)
 
 
 def test_a_forgotten_client_leaves_no_memory():
     server = Server(Memory(), "abc")
     server.step(update("a", [1]), update("b", [1]), update("c", [-500]))
     server.step(update("a", [1]), update("b", [1]), forget="c")
-    assert server.round.arrays["remembered/w"] == approx(2)
+    assert server.round.arrays["remembered"] == approx(2)
     assert server.round.state["scales"].keys() == {"a", "b"}
 
 

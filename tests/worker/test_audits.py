@@ -12,8 +12,7 @@ from lowtide.messages import Job
 from lowtide.screening.auto import Auto
 from lowtide.settings import Corruption
 from lowtide.tasks.images import images
-from lowtide.tensors import to_snapshot
-from lowtide.worker import weights
+from lowtide.worker.outbox import nothing
 from tests.worker.test_worker import worker
 
 
@@ -24,8 +23,8 @@ def job(kind, **about):
 def trained(task, steps):
     """A model that has had `steps` on the data of an honest site."""
     one = worker(task)
-    one.run(job("train", steps=steps), one.run(job("snapshot"), b"", {}).payload, {})
-    return to_snapshot(weights.read(one._trainer.module, one._layout))
+    one.run(job("train", steps=steps), one.model().snapshot.copy, nothing)
+    return one.model().snapshot.copy
 
 
 def excluded(task, snapshot, sites):
@@ -34,7 +33,7 @@ def excluded(task, snapshot, sites):
         one = worker(task, str(index), index=index, **site)
         samples = min(256, one.hello.client.samples)
         audits[index] = Audit.from_bytes(
-            one.run(job("audit", audit_samples=samples), snapshot, {}).payload, samples
+            one.run(job("audit", audit_samples=samples), snapshot, nothing).payload, samples
         )
     verdicts = Auto().review({str(index): audit for index, audit in audits.items()}, set(), {})
     assert len(verdicts) == len(sites)

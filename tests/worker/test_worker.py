@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,14 +11,14 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset, random_split
 
-from lowtide import Metric, Site, Task, codec
+from lowtide import Metric, Site, Task, codec, files
 from lowtide.engine import Refused
 from lowtide.errors import LowtideError
 from lowtide.fleet import Member
-from lowtide.messages import Job
-from lowtide.run import Run
+from lowtide.messages import Coding, Job
+from lowtide.run import Arrival, Run
 from lowtide.settings import Corruption
-from lowtide.tensors import from_snapshot
+from lowtide.weights.model import Model
 from lowtide.worker.outbox import Outbox
 from lowtide.worker.trainer import Trainer
 from lowtide.worker.worker import Worker
@@ -32,19 +33,20 @@ def worker(task, name="a", device="cpu", seed=0, **site):
 
 
 def work(one, job, snapshot, outbox):
-    answer = one.run(job, snapshot, outbox.residual(job))
-    outbox.keep(job, answer)
-    return answer
+    return outbox.answer(job, partial(one.run, job, lambda: np.frombuffer(snapshot, np.uint8).copy()))
 
 
 class Bench:
     def __init__(self, folder, task):
         self.worker, self.outbox = worker(task), Outbox(folder, "run", "a", durable=False)
-        self.snapshot = b""
+        self.snapshot, self.last_id = b"", 0
         self.snapshot = self.do("snapshot").payload
 
-    def do(self, kind, id=1, **about):
-        job = Job(id=id, kind=kind, round=1, client="a", **{"seed": 0, "batch_size": 8} | about)
+    def do(self, kind, id=None, **about):
+        self.last_id += 1
+        job = Job(
+            id=id or self.last_id, kind=kind, round=1, client="a", **{"seed": 0, "batch_size": 8} | about
+        )
         return work(self.worker, job, self.snapshot, self.outbox)
 
 
@@ -75,18 +77,17 @@ def classifier(*layers):
 def train(folder, task, *, rounds=3, device="cpu", **sections):
     """Whole rounds with two clients. Gives the summary and the exported model."""
     workers = {name: worker(task, name, device) for name in "ab"}
-    heard, sections = Heard(), {"compression": {"method": "fixed"}, "run": {"rounds": rounds}} | sections
+    heard, sections = Heard(), {"compression": {}, "run": {"rounds": rounds}} | sections
     while True:  # Reopening the run for each step resumes it each time.
         with Run(setup_in(folder, **sections), heard, durable=False) as run:
             for one in workers.values():
                 run.join(one.hello)
             for job in run.advance(set(workers)) or ():
-                snapshot = run.store.model_path(job.model_digest).read_bytes() if job.model_digest else b""
+                snapshot = files.read_array(*run.downloads.snapshot) if job.model_digest else b""
                 outbox = Outbox(folder, "run", job.client, durable=False)
                 answer = work(workers[job.client], job, snapshot, outbox)
                 assert answer.error == ""
-                (run.store.spool / "up").write_bytes(answer.payload)
-                run.receive(job.id, answer.report, run.store.spool / "up")
+                run.receive([Arrival(job.id, answer.report, answer.payload)])
         if run.done:
             assert heard.problems == []
             return run.summary, safetensors.torch.load_file(folder / "out/model.safetensors")
@@ -103,7 +104,7 @@ def test_the_probe_and_the_utility_by_hand(tmp_path):
 def test_energy_follows_the_work_done(tmp_path):
     bench = Bench(tmp_path, classifier())
     assert bench.worker.hello.client.flops_per_sample == 2 * (6 * 8 + 8 * 2)
-    answer = bench.do("train", steps=7)
+    answer = bench.do("train", steps=7, download_bytes=len(bench.snapshot))
     # 37 samples make 5 batches, of 8, 8, 7, 7 and 7. The other 4 are held out.
     assert (answer.report.trained_samples, answer.report.energy_kind) == (37 + 16, "modelled")
     expected = PROFILE.energy_j(128 * (3 * 53 + 4), len(bench.snapshot) + len(answer.payload))
@@ -118,15 +119,15 @@ def test_a_job_depends_on_its_seed_and_nothing_before_it(tmp_path):
 
 
 def test_error_feedback_builds_on_the_committed_job_only(tmp_path):
-    bench, lossy = Bench(tmp_path, classifier()), {"steps": 5, "sparsity": 0.9, "clusters": 2}
+    bench, lossy = Bench(tmp_path, classifier()), {"steps": 5, "coding": Coding(sparsity=0.9, clusters=2)}
     delta = codec.decode(bench.do("train", steps=5).payload)
-    first = codec.decode(bench.do("train", id=2, **lossy).payload)
-    lost, second = (bench.do("train", id=id, committed_job=2, **lossy) for id in (3, 4))
+    first = codec.decode(bench.do("train", id=12, **lossy).payload)
+    lost, second = (bench.do("train", id=id, committed_job=12, **lossy) for id in (13, 14))
     assert lost == second
     assert second.payload == codec.encode({k: delta[k] + (delta[k] - first[k]) for k in delta}, 0.9, 2)
-    job = Job(id=4, kind="train", round=1, client="a", seed=0)
-    assert Outbox(tmp_path, "run", "a", durable=False).answer(job) == second
-    assert sorted(path.name.partition(".")[0] for path in tmp_path.glob("*/*")) == ["2", "4"]
+    job = Job(id=14, kind="train", round=1, client="a", seed=0)
+    assert Outbox(tmp_path, "run", "a", durable=False).answer(job, work=None) == second
+    assert sorted(path.name.partition(".")[0] for path in tmp_path.glob("*/*.v1")) == ["12", "14"]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -166,11 +167,10 @@ def tied_task():
 def test_tied_weights_are_sent_once_and_updated_once(tmp_path):
     bench = Bench(tmp_path, tied_task())
     update = codec.decode(bench.do("train", steps=3).payload)
-    assert "output.weight" not in update | from_snapshot(bench.snapshot)
+    first = Model(bench.worker.hello.task.layout.packing, np.frombuffer(bench.snapshot, np.uint8))
+    assert "output.weight" not in {*update, *first}
     trained = bench.worker._trainer.module.output.weight.detach().numpy()
-    np.testing.assert_allclose(
-        from_snapshot(bench.snapshot)["embedding.weight"] + update["embedding.weight"], trained, atol=1e-6
-    )
+    np.testing.assert_allclose(first["embedding.weight"] + update["embedding.weight"], trained, atol=1e-6)
 
 
 @pytest.mark.parametrize("device", DEVICES)

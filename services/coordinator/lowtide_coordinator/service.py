@@ -1,7 +1,10 @@
 """Puts the coordinator together, and runs it until its run ends."""
 
+import gc
+import resource
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
 from lowtide.preparation import Setup
@@ -20,10 +23,19 @@ class Addresses:
     http: str
 
 
+def _make_room() -> None:
+    """Each agent takes a file descriptor, and the usual limit is 1,024."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (2**16 if most < 0 else most, most))
+    gc.freeze()  # A full collection stops the event loop, so it is spared all that has been imported.
+
+
 async def serve(
     setup: Setup, addresses: Addresses, watcher: Watcher, ready: Callable[[Addresses], None]
 ) -> Summary:
     """Calls `ready` with the addresses in use, once agents can join."""
+    _make_room()
     with Run(setup, watcher, durable=True) as run, ThreadPoolExecutor(1, "run") as thread:
         dispatcher = Dispatcher(run, thread, min_clients=len(setup.members) or setup.settings.run.min_clients)
         app = service_app(

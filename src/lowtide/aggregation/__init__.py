@@ -1,12 +1,16 @@
-"""Aggregators turn a round's updates into one step for the trainable tensors. They never see buffers."""
+"""Aggregators turn a round's updates into one step for the trainable values. They never see buffers.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+They work on vectors, which hold all those values in a row. Sums, lengths and dot products need nothing
+more. For anything else, a round turns vectors into named tensors and back.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
-
-from lowtide.tensors import Array, Tensors, wide_dtype
+from lowtide.tensors import Array, Tensors
+from lowtide.weights.delta import Delta
+from lowtide.weights.model import Model
 
 BUILTIN = {
     "memory": "lowtide.aggregation.memory:Memory",
@@ -24,16 +28,15 @@ class Update:
     round: int
     rate_scale: float  # the schedule's factor on the learning rate in that round
     share: float  # of a whole job's steps
-    deltas: Callable[[], Iterator[tuple[str, Array]]]
-
-    def add_to(self, total: Tensors, weight: float) -> None:
-        for name, delta in self.deltas():
-            total[name] += delta * weight
+    sparsity: float  # the share of values that compression pruned, and left to the client's later updates
+    norm: float
+    read: Callable[[], Delta]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Round:
-    model: Mapping[str, Array]  # the trainable tensors; not to be changed
+    model: Model  # tensors by name; not to be changed
+    spectral: bool  # whether the run's vectors are
     updates: Sequence[Update]  # at least one, in client order
     memories: Mapping[str, Update]  # each client's last update before this round, if kept
     forgotten: Sequence[Update]  # the memories of clients that left or were excluded since the last call
@@ -41,13 +44,25 @@ class Round:
     state: dict[str, Any]  # the aggregator's own JSON values, saved with the run
     arrays: Tensors  # and its own arrays, likewise
 
-    def zeros(self) -> Tensors:
-        """A float32 (or wider) zero for each trainable tensor."""
-        return {name: np.zeros(w.shape, wide_dtype(w.dtype.name)) for name, w in self.model.items()}
+    def zeros(self) -> Array:
+        return self.model.packing.zeros()
+
+    def tensors(self, vector: Array) -> Tensors:
+        return self.model.packing.tensors(vector, spectral=self.spectral)
+
+    def vector(self, tensors: Mapping[str, Array]) -> Array:
+        """Tensors that are left out count as zero."""
+        return self.model.packing.add_tensors(self.zeros(), tensors.items(), spectral=self.spectral)
+
+    def kept(self, name: str) -> Array:
+        """A vector in `arrays`, which is zero at first."""
+        if name not in self.arrays:
+            self.arrays[name] = self.zeros()
+        return self.arrays[name]
 
 
 class Aggregator(Protocol):
     """An aggregator that sets `keeps_updates = True` is given `memories`."""
 
-    def aggregate(self, round_: Round) -> Tensors:
-        """The step to add to the model."""
+    def aggregate(self, round_: Round) -> Array:
+        """The vector to add to the model."""

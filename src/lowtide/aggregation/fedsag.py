@@ -5,24 +5,23 @@ Only the sum of the memories is held as an array.
 """
 
 from lowtide.aggregation import Round
-from lowtide.tensors import Tensors
+from lowtide.tensors import Array
 
 
 class FedSAG:
     keeps_updates = True
 
-    def aggregate(self, round_: Round) -> Tensors:
-        change = round_.zeros()
+    def aggregate(self, round_: Round) -> Array:
+        change, remembered = round_.zeros(), round_.kept("remembered")
         for update in round_.updates:
-            update.add_to(change, 1.0)
+            update.read().add_to(change, 1.0)
             if memory := round_.memories.get(update.client):
-                memory.add_to(change, -1.0)
-        remembered = round_.arrays or round_.zeros()
+                memory.read().add_to(change, -1.0)
         for memory in round_.forgotten:
-            memory.add_to(remembered, -1.0)
-        step = {}
-        for name, total in remembered.items():
-            step[name] = total / len(round_.fleet) + change[name] / len(round_.updates)
-            total += change.pop(name)
-        round_.arrays.update(remembered)
-        return step
+            memory.read().add_to(remembered, -1.0)
+        remembered += change
+        # The mean memory before the change, plus the mean change, with no third vector.
+        change *= len(round_.fleet) / len(round_.updates) - 1
+        change += remembered
+        change /= len(round_.fleet)
+        return change

@@ -8,4 +8,15 @@ from lowtide.codec.header import TensorInfo
 from lowtide.codec.payload import Opened, compress, decode, describe, encode, iter_decode, largest_payload
 from lowtide.codec.records import Survivors
 
-__all__ = ["CodecError", "Opened", "Survivors", "TensorInfo", "compress", "decode", "describe", "encode", "iter_decode", "largest_payload"]
+__all__ = [
+    "CodecError",
+    "Opened",
+    "Survivors",
+    "TensorInfo",
+    "compress",
+    "decode",
+    "describe",
+    "encode",
+    "iter_decode",
+    "largest_payload",
+]

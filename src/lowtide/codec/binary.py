@@ -64,6 +64,10 @@ class Reader:
     def __init__(self, data: bytes | memoryview) -> None:
         self._rest = memoryview(data)
 
+    def __bool__(self) -> bool:
+        """Whether any bytes are left."""
+        return bool(self._rest)
+
     def take(self, size: int) -> memoryview:
         require(size <= len(self._rest), "a field runs past its end")
         taken, self._rest = self._rest[:size], self._rest[size:]

@@ -1,7 +1,8 @@
 """Streams of byte-sized symbols, Huffman-coded by zlib with its string matching turned off.
 
 A stream too short or too even to repay a code table is packed at a fixed width instead. That also
-bounds its size whichever zlib is installed.
+bounds its size whichever zlib is installed. Symbols of one or two bits are coded a byteful at a time,
+since no Huffman code is shorter than a bit.
 """
 
 import zlib
@@ -14,13 +15,20 @@ from lowtide.codec.binary import Array, Reader, block, deflate, inflate, require
 STREAM_OVERHEAD = 2
 # Up to here a code table costs more than it could save, so zlib is not even started.
 _SHORT_BYTES = 24
+# The symbols in each byte, as one integer for quick copying.
+_GROUPS = {
+    bits: (np.arange(256)[:, None] >> np.arange(0, 8, bits) & 2**bits - 1)
+    .astype(np.uint8)
+    .view(f"u{8 // bits}")[:, 0]
+    for bits in (1, 2)
+}
 
 
 def write_stream(symbols: Array, bits: int = 8) -> bytes:
     """Code contiguous uint8 `symbols`, each below 2 ** `bits`."""
     packed_size = _packed_size(symbols.size, bits)
     if packed_size > _SHORT_BYTES:
-        coded = block(deflate(symbols.data, zlib.Z_HUFFMAN_ONLY))
+        coded = block(deflate(_grouped(symbols, bits).data, zlib.Z_HUFFMAN_ONLY))
         if len(coded) <= packed_size:
             return coded
     return block(b"") + _pack(symbols, bits)
@@ -31,8 +39,21 @@ def read_stream(reader: Reader, count: int, bits: int = 8) -> Array:
     if not coded:
         return _unpack(np.frombuffer(reader.take(_packed_size(count, bits)), np.uint8), count, bits)
     # No Huffman code is shorter than a bit, so this rules out DEFLATE's thousandfold expansion.
-    require(count <= 8 * len(coded), "a stream is too short for its symbols")
-    return np.frombuffer(inflate(coded, count), np.uint8)
+    size = _packed_size(count, bits) if bits in _GROUPS else count
+    require(size <= 8 * len(coded), "a stream is too short for its symbols")
+    symbols = np.frombuffer(inflate(coded, size), np.uint8)
+    return _GROUPS[bits].take(symbols).view(np.uint8)[:count] if bits in _GROUPS else symbols
+
+
+def _grouped(symbols: Array, bits: int) -> Array:
+    """Narrow symbols fill each byte from its lowest bit."""
+    if bits not in _GROUPS:
+        return symbols
+    groups = np.zeros(_packed_size(symbols.size, bits), np.uint8)
+    for place in range(8 // bits):
+        part = symbols[place :: 8 // bits]
+        groups[: part.size] |= part * np.uint8(1 << place * bits)
+    return groups
 
 
 def _packed_size(count: int, bits: int) -> int:

@@ -53,8 +53,13 @@ def _above(values: Array, floor: np.floating) -> Array:
     """NaN counts as above, so that it is met and refused later."""
     found = [np.empty(0, np.intp)]
     for start in range(0, values.size, _VALUES_IN_CACHE):
-        below = np.abs(values[start : start + _VALUES_IN_CACHE], dtype=floor.dtype) <= floor
-        found.append(np.flatnonzero(~below) + start)
+        part = values[start : start + _VALUES_IN_CACHE]
+        # NumPy searches a mask twice as fast when over a tenth of it is set, so a tail is set too.
+        tail = part.size // 8
+        mask = np.ones(part.size + tail, bool)
+        np.logical_not(np.abs(part, dtype=floor.dtype) <= floor, out=mask[: part.size])
+        indices = np.flatnonzero(mask)
+        found.append(indices[: indices.size - tail] + start)
     return np.concatenate(found)
 
 

@@ -34,7 +34,8 @@ NAMED = {
     "eh-fedsag": _methods("off", "age", "fedsag", _UNCONSTRAINED),
     # A Full Compression Pipeline for Green Federated Learning.
     "full-compression": _methods(
-        "off", "random", "fedavg", _UNCONSTRAINED, "compression={method='fixed', sparsity=0.5, clusters=32}"
+        *("off", "random", "fedavg", _UNCONSTRAINED),
+        "compression={method='fixed', sparsity=0.5, clusters=32, downlink=false}",
     ),
 }
 

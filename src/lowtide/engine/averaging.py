@@ -1,23 +1,10 @@
-"""The next model: the aggregator's step for trainable tensors, and plain averages for buffers."""
+"""Buffers bypass the aggregator: they take plain averages."""
 
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from lowtide.errors import LowtideError
-from lowtide.tensors import Array, Tensors, is_floating, widened
-
-
-def apply_step(weights: Mapping[str, Array], step: Mapping[str, Array]) -> Tensors:
-    stepped = {}
-    for name, before in weights.items():
-        if name not in step or np.shape(step[name]) != before.shape:
-            raise LowtideError(f"The aggregator gave no step of shape {list(before.shape)} for {name!r}.")
-        with np.errstate(over="ignore"):
-            stepped[name] = np.asarray(widened(before) + step[name]).astype(before.dtype, copy=False)
-        if not np.isfinite(widened(stepped[name])).all():
-            raise LowtideError(f"This round would put NaN or infinity in {name!r}, so it was not committed.")
-    return stepped
+from lowtide.tensors import Array, Tensors, is_floating
 
 
 def merge_buffers(current: Mapping[str, Array], changes: Iterable[tuple[float, Tensors]]) -> Tensors:

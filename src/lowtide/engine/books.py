@@ -6,53 +6,51 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from lowtide.carbon import Grid
-from lowtide.engine import budgeting
+from lowtide.engine import budgeting, downlink
+from lowtide.engine.keeper import Keeper, Move
 from lowtide.engine.pricing import Pricing, Quote
-from lowtide.engine.state import RoundRecord, Score, State, pool
+from lowtide.engine.state import Broadcast, RoundRecord, Score, State, pool
 from lowtide.layout import Layout
 from lowtide.ledger import Entry, Ledger
 from lowtide.messages import Battery, Client, JobKind, Report
 from lowtide.methods import Methods
 from lowtide.screening import Verdict
 from lowtide.settings import Settings
-from lowtide.tensors import Tensors, digest, to_snapshot
+from lowtide.weights.model import Model
 
 
 @dataclass(kw_only=True)
 class Saved:
-    """Everything that an engine resumes from. Empty, it is a new run."""
+    """Everything that an engine resumes from, and the way to what stays on disk."""
 
     state: State = field(default_factory=State)
     clients: Sequence[Client] = ()
     entries: Iterable[Entry] = ()
-    model: Tensors = field(default_factory=dict)
-    arrays: Tensors = field(default_factory=dict)  # the aggregator's
-    read_model: Callable[[str], Tensors] = lambda digest: {}
+    keeper: Keeper | None = None
+    payload: Callable[[int], bytes]
+    first_model: Callable[[], Model]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Commit:
     """What must be saved together with the state, all at once or not at all."""
 
-    snapshot: bytes | None = None
-    arrays: Tensors | None = None
+    keeper: Keeper | None = None  # if the model has changed
+    broadcast: bytes = b""
     record: RoundRecord | None = None
     rulings: Mapping[str, Verdict] = field(default_factory=dict)  # exclusions and readmissions, to announce
     restarted: bool = False
 
 
 class Books:
-    def __init__(
-        self, settings: Settings, methods: Methods, saved: Saved, *, payload: Callable[[int], bytes]
-    ) -> None:
+    def __init__(self, settings: Settings, methods: Methods, saved: Saved) -> None:
         self.settings = settings
         self.methods = methods
-        self.payload = payload
+        self.payload = saved.payload
         self.state = saved.state
         self.clients = {client.name: client for client in saved.clients}
-        self.model = saved.model
-        self.arrays = saved.arrays
-        self._read_model = saved.read_model
+        self._keeper = saved.keeper
+        self._first_model = saved.first_model
         self.batteries: Mapping[str, Battery] = {}
         self.step: dict[int, Entry] = {}
         self.ledger = Ledger(self.state.budget_g, self._recall(saved.entries))
@@ -68,9 +66,15 @@ class Books:
         assert self.state.task is not None, "no client has joined"
         return self.state.task.layout
 
+    @property
+    def keeper(self) -> Keeper:
+        assert self._keeper is not None, "there is no model yet"
+        return self._keeper
+
     @cached_property
     def pricing(self) -> Pricing:
-        return Pricing(self.settings, self.layout)
+        """Ask only once the run has started."""
+        return Pricing(self.settings, self.layout, self.state.turn_rounds)
 
     def named(self, names: Iterable[str]) -> list[Client]:
         """Clients in name order, so that nothing depends on who connected first."""
@@ -89,12 +93,14 @@ class Books:
         return pool([report for _, report in self.answers()], self.state.task.metric)
 
     def evaluation_reserve_g(self, grid: Grid) -> float:
-        return budgeting.evaluation_reserve_g(
-            self.pricing, self.named(self.clients), grid, self.state.budget_g
-        )
+        return budgeting.evaluation_reserve_g(self.pricing, self.named(self.clients), grid, self.state)
 
     def spendable_g(self, grid: Grid) -> float:
         return self.ledger.available_g(keep_g=self.evaluation_reserve_g(grid))
+
+    def job_j(self, name: str) -> float:
+        """A whole training job's energy, which is the unit of a made-up battery."""
+        return self.pricing.quote(self.clients[name], "train").energy_j
 
     def has_charge(self, client: Client, quote: Quote) -> bool:
         """The first model and the final score are not tied to a round, so a battery can charge for them."""
@@ -136,15 +142,21 @@ class Books:
                 standing.excluded, standing.reason = not verdict.keep, verdict.reason
         return changes
 
-    def restart(self) -> bytes:
+    def restart(self) -> None:
         """Go back to the first model, and forget every update."""
-        self.state.updates, self.state.aggregator, self.arrays = 0, {}, {}
+        self.state.updates, self.state.aggregator, self._keeper = 0, {}, None
         for standing in self.state.standings.values():
-            standing.memory = None
-        return self.replace_model(self._read_model(self.state.first_digest))
+            standing.memory, standing.committed_job = None, 0
+        self.begin(self._first_model())
 
-    def replace_model(self, model: Tensors) -> bytes:
-        snapshot = to_snapshot(model)
-        self.model = model
-        self.state.model_digest, self.state.model_bytes = digest(snapshot), len(snapshot)
-        return snapshot
+    def begin(self, model: Model) -> None:
+        self._keeper = Keeper(model=model)
+        self.state.model_digest, self.state.broadcasts = model.digest(), []
+
+    def moved(self, move: Move) -> None:
+        state = self.state
+        if move.delta:
+            sizes = {"delta_bytes": len(move.delta), "buffer_bytes": len(move.buffers)}
+            state.broadcasts.append(Broadcast(round=state.round, before=state.model_digest, **sizes))
+            state.broadcasts = downlink.worth_keeping(state.broadcasts, self.layout.packing.snapshot_bytes)
+        state.model_digest, state.changed_buffers = move.digest, list(move.changed_buffers)

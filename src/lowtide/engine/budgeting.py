@@ -6,6 +6,7 @@ from typing import Literal
 
 from lowtide.carbon import Grid
 from lowtide.engine.pricing import Pricing
+from lowtide.engine.state import State
 from lowtide.errors import LowtideError
 from lowtide.ledger import grams
 from lowtide.messages import Client
@@ -28,20 +29,17 @@ def budget_g(settings: Settings, pricing: Pricing, clients: Sequence[Client], gr
     return budget.share * grams(jobs * job_j, fmean(means))
 
 
-def evaluation_reserve_g(
-    pricing: Pricing, clients: Sequence[Client], grid: Grid, budget: float | None
-) -> float:
+def evaluation_reserve_g(pricing: Pricing, clients: Sequence[Client], grid: Grid, state: State) -> float:
     """The final evaluation at each region's worst recent intensity, up to half the budget."""
-    if budget is None:
+    if state.budget_g is None:
         return 0.0
     total_g = 0.0
     for client in clients:
         reading = grid.reading(client.region)
         if client.heldout_samples:
-            total_g += pricing.quote(client, "evaluate").cost_g(
-                max(reading.week_high or 0, reading.gco2_per_kwh)
-            )
-    return min(total_g, budget / 2)
+            energy_j = pricing.evaluation_j(client, state)
+            total_g += grams(energy_j, max(reading.week_high or 0, reading.gco2_per_kwh))
+    return min(total_g, state.budget_g / 2)
 
 
 def cheapest_training_g(

@@ -6,26 +6,20 @@ from collections.abc import Mapping
 import ml_dtypes
 import numpy as np
 
-from lowtide import codec
 from lowtide.audit import Audit
+from lowtide.codec import CodecError
 from lowtide.errors import LowtideError
 from lowtide.layout import Layout
 from lowtide.messages import Client, Job, Report
-from lowtide.tensors import Array, Tensors, digest, from_snapshot, is_floating, wide_dtype, widened
+from lowtide.tensors import Array, digest_of, is_floating, widened
+from lowtide.weights.changes import Changes
+from lowtide.weights.delta import Delta
+from lowtide.weights.model import Model
+from lowtide.weights.packing import Packing
 
 
 class Refused(LowtideError):
     """A client, or its answer to a job, cannot be part of the run."""
-
-
-def update_tensors(layout: Layout, *, lossy: bool) -> dict[str, codec.TensorInfo]:
-    """What an update may hold: a delta for each trainable tensor, and the value of each changed buffer."""
-    return {
-        name: codec.TensorInfo(tensor.shape, wide_dtype(tensor.dtype), exact=not lossy)
-        if tensor.role == "trainable"
-        else codec.TensorInfo(tensor.shape, tensor.dtype, exact=True)
-        for name, tensor in layout.sent.items()
-    }
 
 
 def check_report(report: Report, job: Job, client: Client) -> None:
@@ -46,13 +40,16 @@ def check_audit(payload: bytes, job: Job) -> None:
         raise Refused(str(error)) from None
 
 
-def _check_delta(name: str, delta: Array, weights: Array) -> None:
-    peak = float(np.maximum(delta.max(initial=0), -delta.min(initial=0)))
-    if not math.isfinite(peak):
-        raise Refused(f"tensor {name!r} holds NaN or infinity")
-    # Anything near the dtype's limit could overflow once it is summed with other updates.
-    if peak > min(float(ml_dtypes.finfo(weights.dtype).max) / 4, 1e30):
-        raise Refused(f"tensor {name!r} changes by {peak:.3g}, too much for {weights.dtype.name}")
+def _check_delta(delta: Delta, packing: Packing) -> None:
+    if not delta.parts:
+        raise Refused(f"tensor {next(iter(packing.spans))!r} is missing")
+    # Anything near a dtype's limit could overflow once it is summed with other updates.
+    limit = min([1e30, *(float(ml_dtypes.finfo(stretch.dtype).max) / 4 for stretch in packing.stretches)])
+    if beyond := delta.first_beyond(limit):
+        name, value = packing.tensor_at(beyond[0]), beyond[1]
+        if not math.isfinite(value):
+            raise Refused(f"tensor {name!r} holds NaN or infinity")
+        raise Refused(f"tensor {name!r} changes by {abs(value):.3g}, and the limit is {limit:.3g}")
 
 
 def _check_buffer(name: str, values: Array, current: Array) -> None:
@@ -65,34 +62,36 @@ def _check_buffer(name: str, values: Array, current: Array) -> None:
             raise Refused(f"tensor {name!r} holds a negative variance")
 
 
-def check_update(payload: bytes, layout: Layout, model: Mapping[str, Array]) -> None:
-    expected = update_tensors(layout, lossy=True)
+def check_update(payload: bytes, model: Model, *, spectral: bool) -> float:
+    """Gives the norm of its delta."""
     try:
-        found = codec.describe(payload)
-        for name in sorted(set(layout.trainable) - found.keys()):
-            raise Refused(f"tensor {name!r} is missing")
-        for name, info in found.items():
-            if name not in expected:
-                raise Refused(f"the model has no tensor {name!r:.100}")
-            shape, dtype, exact = expected[name]
-            if (info.shape, info.dtype) != (shape, dtype):
-                raise Refused(f"tensor {name!r} is {info.dtype}{list(info.shape)}, not {dtype}{list(shape)}")
-            if exact and not info.exact:
-                raise Refused(f"tensor {name!r} is a buffer, and must be sent exactly")
-        for name, values in codec.iter_decode(payload):
-            check = _check_delta if layout.sent[name].role == "trainable" else _check_buffer
-            check(name, values, model[name])
-    except codec.CodecError as error:
+        changes = Changes(model.packing, payload)
+        _check_delta(delta := changes.delta(), model.packing)
+        if delta.spectral != spectral:
+            raise Refused("its update is not coded as its job asked")
+        for name, values in changes.buffers(model).items():
+            _check_buffer(name, values, model[name])
+    except CodecError as error:
         raise Refused(str(error)) from None
+    return delta.norm()
 
 
-def first_model(snapshot: bytes, layout: Layout) -> Tensors:
-    """The tensors to start from, out of a snapshot that may also hold tied copies and frozen tensors."""
-    try:
-        found = from_snapshot(snapshot)
-    except ValueError as error:
-        raise Refused(str(error)) from None
-    model = {}
+def _finite(model: Model) -> Model:
+    for name in model.packing.spans:
+        if not np.isfinite(widened(model[name])).all():
+            raise Refused(f"tensor {name!r} holds NaN or infinity")
+    return model
+
+
+def model_from_client(snapshot: bytes, packing: Packing) -> Model:
+    if len(snapshot) != packing.snapshot_bytes:
+        raise Refused(f"its model has {len(snapshot)} bytes, not {packing.snapshot_bytes}")
+    return _finite(Model(packing, np.frombuffer(snapshot, np.uint8).copy()))
+
+
+def model_from_file(tensors: Mapping[str, Array], layout: Layout) -> Model:
+    """The file may also hold tied copies and frozen tensors."""
+    found, model = dict(tensors), {}
     for tensor in layout.tensors:
         copies = [found.pop(name) for name in (tensor.name, *tensor.aliases) if name in found]
         if copies and copies[0].shape != tensor.shape:
@@ -101,17 +100,15 @@ def first_model(snapshot: bytes, layout: Layout) -> Tensors:
             )
         values = copies[0].astype(tensor.dtype, copy=False) if copies else None
         if tensor.role == "frozen":
-            if values is not None and digest(values.tobytes()) != tensor.digest:
+            if values is not None and digest_of(values) != tensor.digest:
                 raise Refused(
                     f"frozen tensor {tensor.name!r} differs from the clients'. Frozen tensors are never "
                     "sent, so load them in the task's model function"
                 )
         elif values is None:
             raise Refused(f"tensor {tensor.name!r} is missing")
-        elif tensor.role == "trainable" and not np.isfinite(widened(values)).all():
-            raise Refused(f"tensor {tensor.name!r} holds NaN or infinity")
         else:
             model[tensor.name] = values
     for name in found:
         raise Refused(f"the model has no tensor {name!r:.100}")
-    return dict(sorted(model.items()))
+    return _finite(Model.of(layout.packing, model))

@@ -1,7 +1,7 @@
 """The state machine of a run: admit clients, plan a step, settle its jobs, commit it."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +17,7 @@ from lowtide.ledger import Entry, Outcome
 from lowtide.messages import Battery, Client, Hello, Report
 from lowtide.methods import Methods
 from lowtide.settings import Settings
+from lowtide.tensors import Tensors
 from lowtide.units import format_grams
 
 _STEPS = {
@@ -37,10 +38,8 @@ class Wait:
 class Engine(Books):
     """Its driver saves `state` with the entries of each `plan`, each settled entry, and each `commit`."""
 
-    def __init__(
-        self, settings: Settings, methods: Methods, saved: Saved, *, payload: Callable[[int], bytes]
-    ) -> None:
-        super().__init__(settings, methods, saved, payload=payload)
+    def __init__(self, settings: Settings, methods: Methods, saved: Saved) -> None:
+        super().__init__(settings, methods, saved)
         self._failures = Failures()
         for name, standing in self.state.standings.items():
             self._overrule(name, standing)
@@ -59,7 +58,9 @@ class Engine(Books):
             self.pricing.forget()
             self.state.standings[hello.client.name].audited_round = None
         self.clients[hello.client.name] = hello.client
-        self._overrule(hello.client.name, self.state.standings.setdefault(hello.client.name, Standing()))
+        standing = self.state.standings.setdefault(hello.client.name, Standing())
+        standing.held_digest = hello.held_digest
+        self._overrule(hello.client.name, standing)
 
     def keep_only(self, names: Collection[str]) -> None:
         """Before the start, a client that has left has no say in what the task is."""
@@ -68,15 +69,18 @@ class Engine(Books):
                 del self.clients[name], self.state.standings[name]
             self.state.task = self.state.task if self.clients else None
 
-    def start(self, grid: Grid, online: Collection[str], snapshot: bytes | None) -> Commit:
-        """Fix the budget in grams, and take the first model from `snapshot` if there is one."""
+    def start(self, grid: Grid, online: Collection[str], tensors: Tensors | None) -> Commit:
+        """Fix the budget in grams, and take the first model from `tensors` if there are any."""
         self.keep_only(online)
         state, clients = self.state, self.named(online)
+        state.turn_rounds = max(1.0, len(clients) / self.settings.run.clients_per_round)
         state.budget_g = self.ledger.budget_g = budgeting.budget_g(self.settings, self.pricing, clients, grid)
         state.start_s = state.step_s = state.free_s = grid.time_s
         state.provenance, state.phase = str(grid.provenance), "snapshot"
-        self._check_reachable(clients, grid, fetching=snapshot is None)
-        return Commit() if snapshot is None else first_model.adopt(self, snapshot)
+        self._check_reachable(clients, grid, fetching=tensors is None)
+        if tensors is None:
+            return Commit()
+        return first_model.adopt(self, checks.model_from_file(tensors, self.layout))
 
     def next_time_s(self) -> float:
         """The grid time of the next step when replaying a trace, where the engine keeps the clock."""
@@ -117,7 +121,14 @@ class Engine(Books):
     def settle(self, job_id: int, report: Report, payload: bytes) -> Entry:
         """Book an open job's answer, whether or not it can be used."""
         entry = self.ledger.open[job_id]
-        used: dict[str, object] = {}
+        if report.declined:
+            nothing = {"energy_j": 0.0, "energy_kind": "modelled", "bytes_down": 0, "dense_bytes_down": 0}
+            return self._book(entry, **nothing, outcome="declined", detail="its agent is at its cap on bytes")
+        # An agent whose copy of the model was spoilt has had to fetch a snapshot as well.
+        most_bytes = entry.bytes_down + self.layout.packing.snapshot_bytes
+        used: dict[str, object] = {
+            "bytes_down": min(max(report.downloaded_bytes, entry.bytes_down), most_bytes)
+        }
         if payload:
             dense_bytes = len(payload) if entry.job.kind == "audit" else self.layout.dense_bytes
             used |= {"bytes_up": len(payload), "dense_bytes_up": dense_bytes}
@@ -129,11 +140,11 @@ class Engine(Books):
         try:
             checks.check_report(report, entry.job, self.clients[entry.job.client])
             if entry.job.kind == "train":
-                checks.check_update(payload, self.layout, self.model)
+                used["norm"] = self.keeper.check(payload, self.pricing.codings)
             elif entry.job.kind == "audit":
                 checks.check_audit(payload, entry.job)
             elif entry.job.kind == "snapshot":
-                checks.first_model(payload, self.layout)
+                checks.model_from_client(payload, self.layout.packing)
         except Refused as error:
             return self._book(entry, **used, outcome="refused", detail=str(error))
         return self._book(entry, **used, outcome="accepted", report=report)
@@ -148,6 +159,9 @@ class Engine(Books):
         commit: Commit = _STEPS[self.state.phase].commit(self)
         if commit.record and (cause := self._ending(self.next_time_s())):
             self.state.ended_by, self.state.hold = cause, None
+        for entry in self.step.values():
+            if entry.job.model_digest and entry.outcome not in ("lost", "declined"):
+                self.state.standings[entry.job.client].held_digest = entry.job.model_digest
         self._failures.note(self.step.values())
         self.state.step_first_job, self.step = None, {}
         return commit

@@ -2,50 +2,51 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache, partial
 
-from lowtide import codec, seeds
+from lowtide import seeds
 from lowtide.audit import LARGEST_AUDIT
 from lowtide.carbon.grid import OFF_GRID, Grid
-from lowtide.engine.checks import update_tensors
+from lowtide.compression import Codings
+from lowtide.engine import downlink
 from lowtide.engine.schedule import rate_scale
 from lowtide.engine.state import State
 from lowtide.layout import Layout
 from lowtide.ledger import MARGIN, Entry, grams
 from lowtide.messages import Client, Job, JobKind
 from lowtide.settings import Settings
+from lowtide.weights.changes import largest_changes
 
 
 @dataclass(frozen=True, kw_only=True)
 class Quote:
-    """A job that uses its whole allowance and the largest transfers it could need."""
+    """A job that uses its whole allowance, and the largest transfers that a usual wait could lead to."""
 
     job: Job
     duration_s: float
     energy_j: float
 
-    @property
-    def reserved_j(self) -> float:
-        return MARGIN * self.energy_j
-
     def cost_g(self, gco2_per_kwh: float) -> float:
-        return grams(self.reserved_j, gco2_per_kwh)
+        return grams(MARGIN * self.energy_j, gco2_per_kwh)
+
+
+def _load(client: Client, job: Job, download_bytes: int) -> tuple[float, int]:
+    return client.most_flops(job), (0 if job.kind == "snapshot" else download_bytes) + job.most_upload_bytes
 
 
 class Pricing:
-    def __init__(self, settings: Settings, layout: Layout) -> None:
+    def __init__(self, settings: Settings, layout: Layout, turn_rounds: float) -> None:
         self._settings = settings
         self._layout = layout
         self._quotes: dict[tuple[str, JobKind, int | None], Quote] = {}
-        compression = settings.compression
-        self.lossy = compression.method != "off"
-        update = update_tensors(layout, lossy=self.lossy)
-        self.largest_upload: dict[JobKind, int] = {
-            "snapshot": layout.largest_snapshot,
-            "probe": 0,
-            "audit": LARGEST_AUDIT,
-            "train": codec.largest_payload(update, compression.sparsity, compression.clusters),
-            "evaluate": 0,
-        }
+        self.codings = Codings(settings.compression, layout.packing)
+        self._usual_up = self.codings.up(turn_rounds)
+        self._largest = cache(partial(largest_changes, layout.packing))
+        self._snapshot_bytes = layout.packing.snapshot_bytes
+        self._broadcast_bytes = (
+            self._largest(self.codings.down) if self.codings.down else self._snapshot_bytes
+        )
+        self._usual_bytes = min(self._snapshot_bytes, math.ceil(turn_rounds * self._broadcast_bytes))
 
     def forget(self) -> None:
         """Call when a client declares other data or another device."""
@@ -56,10 +57,11 @@ class Pricing:
         if quote := self._quotes.get((client.name, kind, steps)):
             return quote
         job = self._draft(client, kind, steps)
-        download = 0 if kind == "snapshot" else self._layout.largest_snapshot
-        load = client.most_flops(job), download + self.largest_upload[job.kind]
+        load = _load(client, job, self._usual_bytes)
         quote = Quote(
-            job=job, duration_s=client.profile.duration_s(*load), energy_j=client.profile.energy_j(*load)
+            job=job,
+            duration_s=client.profile.duration_s(*load),
+            energy_j=client.profile.energy_j(*load),
         )
         if (steps or 0) <= 1:  # These are asked for again in every round.
             self._quotes[client.name, kind, steps] = quote
@@ -69,35 +71,69 @@ class Pricing:
         return self.quote(client, kind).cost_g(grid.reading(client.region).gco2_per_kwh)
 
     def entry(self, client: Client, quote: Quote, grid: Grid, state: State) -> Entry:
-        """The next job for `client`, ready to be reserved."""
+        """The next job for `client`, ready to be reserved, with the transfers that its real wait leads to."""
         kind, reading, settings = quote.job.kind, grid.reading(client.region), self._settings
         round_ = state.round + 1 if kind == "train" else state.round
+        standing = state.standings[client.name]
+        download_bytes = self._download_bytes(standing.held_digest, state)
         particulars = {
             "id": state.next_job,
             "round": round_,
             "seed": seeds.derive(settings.run.seed, kind, round_, client.name),
             "model_digest": state.model_digest,
+            "held_digest": standing.held_digest,
+            "download_bytes": download_bytes,
             "rate_scale": rate_scale(settings.training.schedule, round_, settings.run.planned_rounds),
-            "committed_job": state.standings[client.name].committed_job,
+            "committed_job": standing.committed_job,
         }
+        if kind == "train":
+            coding = self.codings.up(round_ - standing.last_round)
+            particulars |= {"coding": coding, "most_upload_bytes": self._largest(coding)}
+        job = quote.job.model_copy(update=particulars)
         known_kind = OFF_GRID if client.region == OFF_GRID else str(grid.provenance)
+        load = _load(client, job, download_bytes)
+        reserved_j = MARGIN * client.profile.energy_j(*load)
+        # Uncompressed, the first model would be sent too, but no model would be sent to a client twice.
+        dense = bool(download_bytes or (state.model_digest and not state.round))
         return Entry(
-            job=quote.job.model_copy(update=particulars),
+            job=job,
             region=client.region,
             time_s=grid.time_s,
-            duration_s=quote.duration_s,
+            duration_s=client.profile.duration_s(*load),
             gco2_per_kwh=reading.gco2_per_kwh,
             intensity_kind=known_kind if reading.known else "estimated",
-            reserved_j=quote.reserved_j,
-            energy_j=quote.reserved_j,
-            bytes_down=state.model_bytes,
-            dense_bytes_down=self._layout.dense_bytes if state.model_bytes else 0,
+            planned_j=quote.energy_j,
+            reserved_j=reserved_j,
+            energy_j=reserved_j,
+            bytes_down=download_bytes,
+            dense_bytes_down=self._layout.dense_bytes if dense else 0,
         )
+
+    def evaluation_j(self, client: Client, state: State) -> float:
+        """What its final evaluation would reserve, after one more round."""
+        held_bytes = self._download_bytes(state.standings[client.name].held_digest, state)
+        download_bytes = min(held_bytes + self._broadcast_bytes, self._snapshot_bytes)
+        return MARGIN * client.profile.energy_j(
+            *_load(client, self.quote(client, "evaluate").job, download_bytes)
+        )
+
+    def _download_bytes(self, held: str, state: State) -> int:
+        if not state.model_digest:
+            return 0
+        missed = downlink.missed(state.broadcasts, held, state.model_digest)
+        return self._snapshot_bytes if missed is None else downlink.catch_up_bytes(missed)
 
     def _draft(self, client: Client, kind: JobKind, most_steps: int | None) -> Job:
         training, screening = self._settings.training, self._settings.screening
         epochs = {"train": training.epochs, "probe": screening.probe_epochs}.get(kind, 0)
         steps = math.ceil(round(epochs * client.batches(training.batch_size), 9))
+        if kind == "probe":
+            most_steps = screening.probe_training_samples // min(training.batch_size, client.samples)
+        uploads = {
+            "snapshot": self._snapshot_bytes,
+            "audit": LARGEST_AUDIT,
+            "train": self._largest(self._usual_up),
+        }
         return Job(
             id=0,
             kind=kind,
@@ -106,10 +142,10 @@ class Pricing:
             seed=0,
             steps=steps if most_steps is None else min(steps, most_steps),
             batch_size=training.batch_size,
-            learning_rate=training.learning_rate,
+            learning_rate=training.learning_rate or 0.0,
             proximal=training.proximal,
             probe_samples=min(client.samples, screening.probe_samples) if kind == "probe" else 0,
             audit_samples=min(client.samples, screening.audit_samples) if kind == "audit" else 0,
-            sparsity=self._settings.compression.sparsity,
-            clusters=self._settings.compression.clusters if self.lossy else 0,
+            coding=self._usual_up,
+            most_upload_bytes=uploads.get(kind, 0),
         )

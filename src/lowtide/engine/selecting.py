@@ -66,7 +66,8 @@ def view(books: Books, clients: Sequence[Client], grid: Grid) -> View:
 
 def delay(books: Books, clients: Sequence[Client], grid: Grid) -> Hold | None:
     """A wait that the deadline can spare: for batteries if all are flat, or else as the selector asks."""
-    if _slack_s(books, clients, grid) < LEAST_DELAY_S:
+    may_wait = books.batteries or hasattr(books.methods.selector, "delay_s")
+    if not may_wait or _slack_s(books, clients, grid) < LEAST_DELAY_S:
         return None
     seen = view(books, clients, grid)
     reason, delay_s = "batteries to charge", HOUR_S

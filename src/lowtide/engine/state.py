@@ -47,6 +47,17 @@ class Memory(BaseModel):
     round: int
     rate_scale: float
     share: float
+    sparsity: float
+    norm: float
+
+
+class Broadcast(BaseModel):
+    """A round's change to the model, as a client that missed it would get it: a delta, then buffers."""
+
+    round: int
+    before: str  # the digest of the model that it changes
+    delta_bytes: int
+    buffer_bytes: int
 
 
 class Hold(BaseModel):
@@ -74,6 +85,7 @@ class Standing(BaseModel):
     utility: float | None = None
     last_round: int = 0
     committed_job: int = 0
+    held_digest: str = ""
     memory: Memory | None = None
     audited_round: int | None = None
     held_rounds: int = 0  # spent waiting for an audit
@@ -109,7 +121,9 @@ class State(BaseModel):
     score: Score | None = None  # the final model's
 
     model_digest: str = ""
-    model_bytes: int = 0
+    broadcasts: list[Broadcast] = []  # the latest, for as far back as they come to less than a snapshot
+    changed_buffers: list[str] = []
+    turn_rounds: float = 1.0  # between one client's turns, if the first clients took them evenly
     first_digest: str = ""  # of the first model, for as long as an audit could send the run back to it
     next_job: int = 1
     step_first_job: int | None = None  # set from when a step is planned until it commits

@@ -9,7 +9,6 @@ from lowtide.preparation import Setup
 from lowtide.report.ledger_csv import ledger_rows
 from lowtide.report.summary import Summary, summarise
 from lowtide.store import Store
-from lowtide.tensors import to_snapshot
 
 MODEL, REPORT, SUMMARY = "model.safetensors", "report.html", "summary.json"
 ROUNDS, LEDGER = "rounds.jsonl", "ledger.csv"
@@ -50,7 +49,7 @@ class RunFolder:
 
         state, summary = store.state(), summarise(self._setup, store)
         assert state.task is not None
-        self._write(MODEL, to_snapshot(state.task.layout.with_aliases(store.model(state.model_digest))))
+        files.write_tensors(self._setup.out / MODEL, state.task.layout.with_aliases(store.model(state)))
         self._write(LEDGER, ledger_rows(store.entries(), header=True))
         self._write(SUMMARY, f"{summary.model_dump_json(indent=2)}\n".encode())
         self._write(REPORT, render(self._setup.out.name, summary, list(store.rounds())).encode())

@@ -37,6 +37,13 @@ def saved_bytes(totals: Totals) -> str:
     )
 
 
+def traffic(totals: Totals) -> tuple[str, str, str]:
+    moved, dense = totals.bytes_up + totals.bytes_down, totals.dense_bytes_up + totals.dense_bytes_down
+    ways = f"{format_bytes(totals.bytes_up)} up and {format_bytes(totals.bytes_down)} down"
+    ratio = f", {dense / moved:.1f} times as much" if moved else ""
+    return "Traffic", format_bytes(moved), f"{ways}; float32 takes {format_bytes(dense)}{ratio}"
+
+
 def headlines(summary: Summary) -> list[tuple[str, str, str]]:
     """(title, figure, where it came from) for each headline."""
     ending = _ENDINGS.get(summary.ended_by or "", "") if summary.finished else ", unfinished"
@@ -63,10 +70,5 @@ def headlines(summary: Summary) -> list[tuple[str, str, str]]:
             f"{summary.rounds}{ending}",
             f"{counted(len(summary.clients), 'client')}, {len(summary.excluded)} excluded{unjudged}{unused}",
         ),
-        (
-            "Bytes saved",
-            saved_bytes(summary),
-            f"{format_bytes(summary.bytes_up)} up, against {format_bytes(summary.dense_bytes_up)} "
-            f"as float32; {format_bytes(summary.bytes_down)} down",
-        ),
+        traffic(summary),
     ]

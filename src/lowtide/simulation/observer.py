@@ -45,7 +45,7 @@ class Observer:
         self._wanted -= set(due)
         clients = [client for client in run.engine.named(run.engine.clients) if client.heldout_samples]
         jobs = [run.engine.pricing.quote(client, "evaluate").job for client in clients]
-        reports = list(pool.map(pools.score, jobs, repeat(run.store.model_path(state.model_digest))))
+        reports = list(pool.map(pools.score, jobs, repeat(run.downloads.snapshot)))
         metric, overall = state.task.metric, pooled(reports, state.task.metric)
         if overall:
             scores = (score.metrics[metric] for r in reports if (score := pooled([r], metric)))

@@ -7,15 +7,18 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from lowtide import processes
+import numpy as np
+
+from lowtide import files, processes
 from lowtide.fleet import Member
 from lowtide.messages import Hello, Job, Report
 from lowtide.preparation import Setup
 from lowtide.settings import Settings
 from lowtide.simulation.stand_in import StandIn
-from lowtide.worker.outbox import Outbox
+from lowtide.worker.outbox import Answer, Outbox, Reader, nothing
 
 _own = threading.local()
 
@@ -25,19 +28,15 @@ def hello(name: str) -> Hello:
     return stand_in.hello(name)
 
 
-def work(job: Job, model: Path, outbox: Outbox, spool: Path) -> tuple[Report, str]:
-    """Do a job and spool its payload. Gives its report, and its error if it failed."""
-    answer = outbox.answer(job)
-    if answer is None:
-        answer = _own.stand_in.run(job, model.read_bytes() if job.model_digest else b"", outbox.residual(job))
-        outbox.keep(job, answer)
-    spool.write_bytes(answer.payload)
-    return answer.report, answer.error
+def work(job: Job, snapshot: tuple[Path, int], outbox: Outbox) -> Answer:
+    """A client's copy of the model would be the coordinator's, bit for bit, so that is what it reads."""
+    model = partial(files.read_array, *snapshot) if job.model_digest else nothing
+    return outbox.answer(job, partial(_own.stand_in.run, job, model))
 
 
-def score(job: Job, model: Path) -> Report:
+def score(job: Job, snapshot: tuple[Path, int]) -> Report:
     stand_in: StandIn = _own.stand_in
-    return stand_in.run(job, model.read_bytes(), {}).report
+    return stand_in.run(job, partial(files.read_array, *snapshot), nothing).report
 
 
 def _install(settings: Settings, members: list[Member]) -> None:
@@ -65,8 +64,12 @@ def on_ray(setup: Setup, address: str, workers: int | None) -> Iterator[Executor
     """Models and residuals travel with each job, so the nodes need no shared disk."""
     from lowtide import ray_cluster
 
+    class Distant(ray_cluster.Remote):
+        def run(self, job: Job, *readers: Reader) -> object:
+            return self.__getattr__("run")(job, *(partial(np.array, read()) for read in readers))
+
     def install() -> None:
-        _own.stand_in = ray_cluster.Remote(StandIn, setup.settings, setup.members)
+        _own.stand_in = Distant(StandIn, setup.settings, setup.members)
 
     with ray_cluster.threads(address, lambda cores: workers or _most_useful(setup, cores), install) as pool:
         yield pool

@@ -10,7 +10,7 @@ from lowtide.errors import LowtideError
 from lowtide.messages import Job
 from lowtide.preparation import Setup
 from lowtide.report.summary import Summary
-from lowtide.run import Run
+from lowtide.run import Arrival, Run
 from lowtide.simulation import pools
 from lowtide.simulation.observer import Observer
 from lowtide.status import Watcher
@@ -23,13 +23,12 @@ def _do_step(setup: Setup, run: Run, jobs: list[Job], pool: Executor, watcher: W
     # Longest first, so that the processes finish together.
     for job in sorted(jobs, key=lambda job: -clients[job.client].most_flops(job)):
         outbox = Outbox(setup.clients_folder, store.run_id, job.client, durable=False)
-        spool = store.spool / str(job.id)
-        pending[pool.submit(pools.work, job, store.model_path(job.model_digest), outbox, spool)] = job, spool
+        pending[pool.submit(pools.work, job, run.downloads.snapshot, outbox)] = job
     for future in as_completed(pending):
-        (job, spool), (report, error) = pending[future], future.result()
-        if error:
-            watcher.problem(job.client, error)
-        run.receive(job.id, report, spool)
+        job, answer = pending.pop(future), future.result()
+        if answer.error:
+            watcher.problem(job.client, answer.error)
+        run.receive([Arrival(job.id, answer.report, answer.payload)])
 
 
 def drive(setup: Setup, pool: Executor, watcher: Watcher, *, observe: Collection[int] = ()) -> Summary:
@@ -45,7 +44,9 @@ def drive(setup: Setup, pool: Executor, watcher: Watcher, *, observe: Collection
     with Run(setup, watcher, durable=False) as run:
         observer = Observer(setup.out, observe)
         for hello in hellos:
-            run.join(hello)
+            # A resumed client still holds the model of its last job.
+            known = run.engine.state.standings.get(hello.client.name)
+            run.join(hello.model_copy(update={"held_digest": known.held_digest}) if known else hello)
         while (jobs := run.advance(names)) is not None:
             assert isinstance(jobs, list), (
                 "with every client present and no feed, there is nothing to wait for"

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from lowtide.fleet import Member
 from lowtide.messages import Hello, Job
 from lowtide.settings import Settings
-from lowtide.tensors import Tensors
-from lowtide.worker.outbox import Answer
+from lowtide.weights.model import Model
+from lowtide.worker.outbox import Answer, Reader
 
 if TYPE_CHECKING:
     from lowtide.worker.trainer import Trainer
@@ -21,11 +21,17 @@ class StandIn:
         self._settings = settings
         self._members = {member.site.name: member for member in members}
         self._workers: dict[str, Worker] = {}
+        self._first_digest = ""
 
     def hello(self, name: str) -> Hello:
-        return self._worker(name).hello
+        """Ask before any job, while the module is as an agent would have built it."""
+        self._first_digest = self._first_digest or self.model(name).digest()
+        return self._worker(name).hello.model_copy(update={"held_digest": self._first_digest})
 
-    def run(self, job: Job, snapshot: bytes, residual: Tensors) -> Answer:
+    def model(self, name: str) -> Model:
+        return self._worker(name).model()
+
+    def run(self, job: Job, snapshot: Reader, residual: Reader) -> Answer:
         return self._worker(job.client).run(job, snapshot, residual)
 
     @cached_property

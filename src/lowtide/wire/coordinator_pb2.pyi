@@ -21,6 +21,21 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class Nothing(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Nothing: _TypeAlias = Nothing  # noqa: Y015
+
+@_typing.final
 class JoinRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -53,6 +68,8 @@ class Hello(_message.Message):
 
     CLIENT_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
+    HELD_DIGEST_FIELD_NUMBER: _builtins.int
+    held_digest: _builtins.str
     @_builtins.property
     def client(self) -> Global___Client: ...
     @_builtins.property
@@ -62,10 +79,11 @@ class Hello(_message.Message):
         *,
         client: Global___Client | None = ...,
         task: Global___TaskShape | None = ...,
+        held_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "held_digest", b"held_digest", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -81,11 +99,13 @@ class Client(_message.Message):
     SAMPLES_FIELD_NUMBER: _builtins.int
     HELDOUT_SAMPLES_FIELD_NUMBER: _builtins.int
     FLOPS_PER_SAMPLE_FIELD_NUMBER: _builtins.int
+    SLEEP_S_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     region: _builtins.str
     samples: _builtins.int
     heldout_samples: _builtins.int
     flops_per_sample: _builtins.float
+    sleep_s: _builtins.float
     @_builtins.property
     def profile(self) -> Global___Profile: ...
     def __init__(
@@ -97,10 +117,11 @@ class Client(_message.Message):
         samples: _builtins.int = ...,
         heldout_samples: _builtins.int = ...,
         flops_per_sample: _builtins.float = ...,
+        sleep_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flops_per_sample", b"flops_per_sample", "heldout_samples", b"heldout_samples", "name", b"name", "profile", b"profile", "region", b"region", "samples", b"samples"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flops_per_sample", b"flops_per_sample", "heldout_samples", b"heldout_samples", "name", b"name", "profile", b"profile", "region", b"region", "samples", b"samples", "sleep_s", b"sleep_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -223,7 +244,10 @@ class Instruction(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     ENDED_FIELD_NUMBER: _builtins.int
+    DOWNLOAD_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
+    download: _builtins.bytes
+    """The whole download for the job's held_digest, if that is small."""
     @_builtins.property
     def job(self) -> Global___Job: ...
     @_builtins.property
@@ -234,10 +258,11 @@ class Instruction(_message.Message):
         run_id: _builtins.str = ...,
         job: Global___Job | None = ...,
         ended: Global___Ended | None = ...,
+        download: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "job", b"job", "what", b"what"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "job", b"job", "run_id", b"run_id", "what", b"what"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["download", b"download", "ended", b"ended", "job", b"job", "run_id", b"run_id", "what", b"what"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_what: _TypeAlias = _typing.Literal["job", "ended"]  # noqa: Y015
     _WhichOneofArgType_what: _TypeAlias = _typing.Literal["what", b"what"]  # noqa: Y015
@@ -259,12 +284,14 @@ class Job(_message.Message):
     BATCH_SIZE_FIELD_NUMBER: _builtins.int
     LEARNING_RATE_FIELD_NUMBER: _builtins.int
     PROBE_SAMPLES_FIELD_NUMBER: _builtins.int
-    SPARSITY_FIELD_NUMBER: _builtins.int
-    CLUSTERS_FIELD_NUMBER: _builtins.int
+    CODING_FIELD_NUMBER: _builtins.int
+    HELD_DIGEST_FIELD_NUMBER: _builtins.int
     COMMITTED_JOB_FIELD_NUMBER: _builtins.int
     RATE_SCALE_FIELD_NUMBER: _builtins.int
     PROXIMAL_FIELD_NUMBER: _builtins.int
     AUDIT_SAMPLES_FIELD_NUMBER: _builtins.int
+    DOWNLOAD_BYTES_FIELD_NUMBER: _builtins.int
+    MOST_UPLOAD_BYTES_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     kind: _builtins.str
     round: _builtins.int
@@ -275,12 +302,15 @@ class Job(_message.Message):
     batch_size: _builtins.int
     learning_rate: _builtins.float
     probe_samples: _builtins.int
-    sparsity: _builtins.float
-    clusters: _builtins.int
+    held_digest: _builtins.str
     committed_job: _builtins.int
     rate_scale: _builtins.float
     proximal: _builtins.float
     audit_samples: _builtins.int
+    download_bytes: _builtins.int
+    most_upload_bytes: _builtins.int
+    @_builtins.property
+    def coding(self) -> Global___Coding: ...
     def __init__(
         self,
         *,
@@ -292,24 +322,49 @@ class Job(_message.Message):
         model_digest: _builtins.str = ...,
         steps: _builtins.int = ...,
         batch_size: _builtins.int = ...,
-        learning_rate: _builtins.float | None = ...,
+        learning_rate: _builtins.float = ...,
         probe_samples: _builtins.int = ...,
-        sparsity: _builtins.float = ...,
-        clusters: _builtins.int = ...,
+        coding: Global___Coding | None = ...,
+        held_digest: _builtins.str = ...,
         committed_job: _builtins.int = ...,
         rate_scale: _builtins.float = ...,
         proximal: _builtins.float = ...,
         audit_samples: _builtins.int = ...,
+        download_bytes: _builtins.int = ...,
+        most_upload_bytes: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_learning_rate", b"_learning_rate", "learning_rate", b"learning_rate"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["coding", b"coding"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_learning_rate", b"_learning_rate", "audit_samples", b"audit_samples", "batch_size", b"batch_size", "client", b"client", "clusters", b"clusters", "committed_job", b"committed_job", "id", b"id", "kind", b"kind", "learning_rate", b"learning_rate", "model_digest", b"model_digest", "probe_samples", b"probe_samples", "proximal", b"proximal", "rate_scale", b"rate_scale", "round", b"round", "seed", b"seed", "sparsity", b"sparsity", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audit_samples", b"audit_samples", "batch_size", b"batch_size", "client", b"client", "coding", b"coding", "committed_job", b"committed_job", "download_bytes", b"download_bytes", "held_digest", b"held_digest", "id", b"id", "kind", b"kind", "learning_rate", b"learning_rate", "model_digest", b"model_digest", "most_upload_bytes", b"most_upload_bytes", "probe_samples", b"probe_samples", "proximal", b"proximal", "rate_scale", b"rate_scale", "round", b"round", "seed", b"seed", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__learning_rate: _TypeAlias = _typing.Literal["learning_rate"]  # noqa: Y015
-    _WhichOneofArgType__learning_rate: _TypeAlias = _typing.Literal["_learning_rate", b"_learning_rate"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__learning_rate) -> _WhichOneofReturnType__learning_rate | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Job: _TypeAlias = Job  # noqa: Y015
+
+@_typing.final
+class Coding(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPARSITY_FIELD_NUMBER: _builtins.int
+    CLUSTERS_FIELD_NUMBER: _builtins.int
+    GROUPED_FIELD_NUMBER: _builtins.int
+    sparsity: _builtins.float
+    clusters: _builtins.int
+    grouped: _builtins.bool
+    def __init__(
+        self,
+        *,
+        sparsity: _builtins.float = ...,
+        clusters: _builtins.int = ...,
+        grouped: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters", "grouped", b"grouped", "sparsity", b"sparsity"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Coding: _TypeAlias = Coding  # noqa: Y015
 
 @_typing.final
 class Ended(_message.Message):
@@ -357,6 +412,32 @@ class JobRef(_message.Message):
 Global___JobRef: _TypeAlias = JobRef  # noqa: Y015
 
 @_typing.final
+class DownloadRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    HELD_DIGEST_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    held_digest: _builtins.str
+    offset: _builtins.int
+    @_builtins.property
+    def job(self) -> Global___JobRef: ...
+    def __init__(
+        self,
+        *,
+        job: Global___JobRef | None = ...,
+        held_digest: _builtins.str = ...,
+        offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held_digest", b"held_digest", "job", b"job", "offset", b"offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DownloadRequest: _TypeAlias = DownloadRequest  # noqa: Y015
+
+@_typing.final
 class Chunk(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -376,38 +457,19 @@ class Chunk(_message.Message):
 Global___Chunk: _TypeAlias = Chunk  # noqa: Y015
 
 @_typing.final
-class UploadPart(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    HEADER_FIELD_NUMBER: _builtins.int
-    DATA_FIELD_NUMBER: _builtins.int
-    data: _builtins.bytes
-    @_builtins.property
-    def header(self) -> Global___UploadHeader: ...
-    def __init__(
-        self,
-        *,
-        header: Global___UploadHeader | None = ...,
-        data: _builtins.bytes = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "header", b"header", "what", b"what"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "header", b"header", "what", b"what"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_what: _TypeAlias = _typing.Literal["header", "data"]  # noqa: Y015
-    _WhichOneofArgType_what: _TypeAlias = _typing.Literal["what", b"what"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_what) -> _WhichOneofReturnType_what | None: ...
-
-Global___UploadPart: _TypeAlias = UploadPart  # noqa: Y015
-
-@_typing.final
-class UploadHeader(_message.Message):
+class Submission(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     JOB_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
     PAYLOAD_BYTES_FIELD_NUMBER: _builtins.int
+    PAYLOAD_FIELD_NUMBER: _builtins.int
+    PAYLOAD_DIGEST_FIELD_NUMBER: _builtins.int
     payload_bytes: _builtins.int
+    payload: _builtins.bytes
+    """if it is small"""
+    payload_digest: _builtins.str
+    """so that the parts of two payloads are never joined"""
     @_builtins.property
     def job(self) -> Global___JobRef: ...
     @_builtins.property
@@ -418,14 +480,44 @@ class UploadHeader(_message.Message):
         job: Global___JobRef | None = ...,
         report: Global___Report | None = ...,
         payload_bytes: _builtins.int = ...,
+        payload: _builtins.bytes = ...,
+        payload_digest: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "report", b"report"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "payload", b"payload", "payload_digest", b"payload_digest", "report", b"report", "what", b"what"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "payload_bytes", b"payload_bytes", "report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "payload", b"payload", "payload_bytes", b"payload_bytes", "payload_digest", b"payload_digest", "report", b"report", "what", b"what"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_what: _TypeAlias = _typing.Literal["payload", "payload_digest"]  # noqa: Y015
+    _WhichOneofArgType_what: _TypeAlias = _typing.Literal["what", b"what"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_what) -> _WhichOneofReturnType_what | None: ...
+
+Global___Submission: _TypeAlias = Submission  # noqa: Y015
+
+@_typing.final
+class UploadPart(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    offset: _builtins.int
+    data: _builtins.bytes
+    @_builtins.property
+    def job(self) -> Global___JobRef: ...
+    def __init__(
+        self,
+        *,
+        job: Global___JobRef | None = ...,
+        offset: _builtins.int = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "job", b"job", "offset", b"offset"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___UploadHeader: _TypeAlias = UploadHeader  # noqa: Y015
+Global___UploadPart: _TypeAlias = UploadPart  # noqa: Y015
 
 @_typing.final
 class Report(_message.Message):
@@ -459,6 +551,8 @@ class Report(_message.Message):
     GRADIENT_RMS_FIELD_NUMBER: _builtins.int
     SCORED_SAMPLES_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
+    DECLINED_FIELD_NUMBER: _builtins.int
+    DOWNLOADED_BYTES_FIELD_NUMBER: _builtins.int
     failed: _builtins.bool
     energy_j: _builtins.float
     energy_kind: _builtins.str
@@ -466,6 +560,8 @@ class Report(_message.Message):
     loss_rms: _builtins.float
     gradient_rms: _builtins.float
     scored_samples: _builtins.int
+    declined: _builtins.bool
+    downloaded_bytes: _builtins.int
     @_builtins.property
     def scores(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
     def __init__(
@@ -479,10 +575,12 @@ class Report(_message.Message):
         gradient_rms: _builtins.float = ...,
         scored_samples: _builtins.int = ...,
         scores: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        declined: _builtins.bool = ...,
+        downloaded_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["energy_j", b"energy_j", "energy_kind", b"energy_kind", "failed", b"failed", "gradient_rms", b"gradient_rms", "loss_rms", b"loss_rms", "scored_samples", b"scored_samples", "scores", b"scores", "trained_samples", b"trained_samples"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["declined", b"declined", "downloaded_bytes", b"downloaded_bytes", "energy_j", b"energy_j", "energy_kind", b"energy_kind", "failed", b"failed", "gradient_rms", b"gradient_rms", "loss_rms", b"loss_rms", "scored_samples", b"scored_samples", "scores", b"scores", "trained_samples", b"trained_samples"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -493,17 +591,23 @@ class Receipt(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REFUSAL_FIELD_NUMBER: _builtins.int
+    UPLOAD_FROM_FIELD_NUMBER: _builtins.int
     refusal: _builtins.str
     """why the answer will not be used, if it will not"""
+    upload_from: _builtins.int
+    """set, unless the job is settled"""
     def __init__(
         self,
         *,
         refusal: _builtins.str = ...,
+        upload_from: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_upload_from", b"_upload_from", "upload_from", b"upload_from"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["refusal", b"refusal"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_upload_from", b"_upload_from", "refusal", b"refusal", "upload_from", b"upload_from"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__upload_from: _TypeAlias = _typing.Literal["upload_from"]  # noqa: Y015
+    _WhichOneofArgType__upload_from: _TypeAlias = _typing.Literal["_upload_from", b"_upload_from"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__upload_from) -> _WhichOneofReturnType__upload_from | None: ...
 
 Global___Receipt: _TypeAlias = Receipt  # noqa: Y015

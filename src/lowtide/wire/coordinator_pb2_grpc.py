@@ -39,15 +39,25 @@ class CoordinatorStub:
                 request_serializer=lowtide_dot_wire_dot_coordinator__pb2.JoinRequest.SerializeToString,
                 response_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Instruction.FromString,
                 _registered_method=True)
+        self.Heartbeat = channel.unary_unary(
+                '/lowtide.Coordinator/Heartbeat',
+                request_serializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.SerializeToString,
+                response_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.FromString,
+                _registered_method=True)
         self.Download = channel.unary_stream(
                 '/lowtide.Coordinator/Download',
-                request_serializer=lowtide_dot_wire_dot_coordinator__pb2.JobRef.SerializeToString,
+                request_serializer=lowtide_dot_wire_dot_coordinator__pb2.DownloadRequest.SerializeToString,
                 response_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Chunk.FromString,
+                _registered_method=True)
+        self.Submit = channel.unary_unary(
+                '/lowtide.Coordinator/Submit',
+                request_serializer=lowtide_dot_wire_dot_coordinator__pb2.Submission.SerializeToString,
+                response_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Receipt.FromString,
                 _registered_method=True)
         self.Upload = channel.stream_unary(
                 '/lowtide.Coordinator/Upload',
                 request_serializer=lowtide_dot_wire_dot_coordinator__pb2.UploadPart.SerializeToString,
-                response_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Receipt.FromString,
+                response_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.FromString,
                 _registered_method=True)
 
 
@@ -61,15 +71,29 @@ class CoordinatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Heartbeat(self, request, context):
+        """Tells an agent that the line is alive.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Download(self, request, context):
-        """The snapshot that an open job starts from, as a safetensors file.
+        """What brings a client to the model of an open job: the broadcasts that it missed, or a snapshot.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Submit(self, request, context):
+        """Answers a job. A receipt that is settled means that it is on disk, exactly once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Upload(self, request_iterator, context):
-        """A header, then the payload. The receipt means that the job is settled on disk, exactly once.
+        """The rest of a payload that a receipt has asked for. Submit again afterwards.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -83,15 +107,25 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     request_deserializer=lowtide_dot_wire_dot_coordinator__pb2.JoinRequest.FromString,
                     response_serializer=lowtide_dot_wire_dot_coordinator__pb2.Instruction.SerializeToString,
             ),
+            'Heartbeat': grpc.unary_unary_rpc_method_handler(
+                    servicer.Heartbeat,
+                    request_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.FromString,
+                    response_serializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.SerializeToString,
+            ),
             'Download': grpc.unary_stream_rpc_method_handler(
                     servicer.Download,
-                    request_deserializer=lowtide_dot_wire_dot_coordinator__pb2.JobRef.FromString,
+                    request_deserializer=lowtide_dot_wire_dot_coordinator__pb2.DownloadRequest.FromString,
                     response_serializer=lowtide_dot_wire_dot_coordinator__pb2.Chunk.SerializeToString,
+            ),
+            'Submit': grpc.unary_unary_rpc_method_handler(
+                    servicer.Submit,
+                    request_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Submission.FromString,
+                    response_serializer=lowtide_dot_wire_dot_coordinator__pb2.Receipt.SerializeToString,
             ),
             'Upload': grpc.stream_unary_rpc_method_handler(
                     servicer.Upload,
                     request_deserializer=lowtide_dot_wire_dot_coordinator__pb2.UploadPart.FromString,
-                    response_serializer=lowtide_dot_wire_dot_coordinator__pb2.Receipt.SerializeToString,
+                    response_serializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -132,6 +166,33 @@ class Coordinator:
             _registered_method=True)
 
     @staticmethod
+    def Heartbeat(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lowtide.Coordinator/Heartbeat',
+            lowtide_dot_wire_dot_coordinator__pb2.Nothing.SerializeToString,
+            lowtide_dot_wire_dot_coordinator__pb2.Nothing.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Download(request,
             target,
             options=(),
@@ -146,8 +207,35 @@ class Coordinator:
             request,
             target,
             '/lowtide.Coordinator/Download',
-            lowtide_dot_wire_dot_coordinator__pb2.JobRef.SerializeToString,
+            lowtide_dot_wire_dot_coordinator__pb2.DownloadRequest.SerializeToString,
             lowtide_dot_wire_dot_coordinator__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Submit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lowtide.Coordinator/Submit',
+            lowtide_dot_wire_dot_coordinator__pb2.Submission.SerializeToString,
+            lowtide_dot_wire_dot_coordinator__pb2.Receipt.FromString,
             options,
             channel_credentials,
             insecure,
@@ -174,7 +262,7 @@ class Coordinator:
             target,
             '/lowtide.Coordinator/Upload',
             lowtide_dot_wire_dot_coordinator__pb2.UploadPart.SerializeToString,
-            lowtide_dot_wire_dot_coordinator__pb2.Receipt.FromString,
+            lowtide_dot_wire_dot_coordinator__pb2.Nothing.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,20 +35,28 @@ class CoordinatorStub:
     def __new__(cls, channel: _aio.Channel) -> CoordinatorAsyncStub: ...
     Join: _grpc.UnaryStreamMultiCallable[_coordinator_pb2.JoinRequest, _coordinator_pb2.Instruction]
     """Announces a client and holds it online. Its open jobs are sent again on every call."""
-    Download: _grpc.UnaryStreamMultiCallable[_coordinator_pb2.JobRef, _coordinator_pb2.Chunk]
-    """The snapshot that an open job starts from, as a safetensors file."""
-    Upload: _grpc.StreamUnaryMultiCallable[_coordinator_pb2.UploadPart, _coordinator_pb2.Receipt]
-    """A header, then the payload. The receipt means that the job is settled on disk, exactly once."""
+    Heartbeat: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.Nothing, _coordinator_pb2.Nothing]
+    """Tells an agent that the line is alive."""
+    Download: _grpc.UnaryStreamMultiCallable[_coordinator_pb2.DownloadRequest, _coordinator_pb2.Chunk]
+    """What brings a client to the model of an open job: the broadcasts that it missed, or a snapshot."""
+    Submit: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.Submission, _coordinator_pb2.Receipt]
+    """Answers a job. A receipt that is settled means that it is on disk, exactly once."""
+    Upload: _grpc.StreamUnaryMultiCallable[_coordinator_pb2.UploadPart, _coordinator_pb2.Nothing]
+    """The rest of a payload that a receipt has asked for. Submit again afterwards."""
 
 @_typing.type_check_only
 class CoordinatorAsyncStub(CoordinatorStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Join: _aio.UnaryStreamMultiCallable[_coordinator_pb2.JoinRequest, _coordinator_pb2.Instruction]  # type: ignore[assignment]
     """Announces a client and holds it online. Its open jobs are sent again on every call."""
-    Download: _aio.UnaryStreamMultiCallable[_coordinator_pb2.JobRef, _coordinator_pb2.Chunk]  # type: ignore[assignment]
-    """The snapshot that an open job starts from, as a safetensors file."""
-    Upload: _aio.StreamUnaryMultiCallable[_coordinator_pb2.UploadPart, _coordinator_pb2.Receipt]  # type: ignore[assignment]
-    """A header, then the payload. The receipt means that the job is settled on disk, exactly once."""
+    Heartbeat: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.Nothing, _coordinator_pb2.Nothing]  # type: ignore[assignment]
+    """Tells an agent that the line is alive."""
+    Download: _aio.UnaryStreamMultiCallable[_coordinator_pb2.DownloadRequest, _coordinator_pb2.Chunk]  # type: ignore[assignment]
+    """What brings a client to the model of an open job: the broadcasts that it missed, or a snapshot."""
+    Submit: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.Submission, _coordinator_pb2.Receipt]  # type: ignore[assignment]
+    """Answers a job. A receipt that is settled means that it is on disk, exactly once."""
+    Upload: _aio.StreamUnaryMultiCallable[_coordinator_pb2.UploadPart, _coordinator_pb2.Nothing]  # type: ignore[assignment]
+    """The rest of a payload that a receipt has asked for. Submit again afterwards."""
 
 class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -60,19 +68,35 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         """Announces a client and holds it online. Its open jobs are sent again on every call."""
 
     @_abc_1.abstractmethod
+    def Heartbeat(
+        self,
+        request: _coordinator_pb2.Nothing,
+        context: _ServicerContext,
+    ) -> _typing.Union[_coordinator_pb2.Nothing, _abc.Awaitable[_coordinator_pb2.Nothing]]:
+        """Tells an agent that the line is alive."""
+
+    @_abc_1.abstractmethod
     def Download(
         self,
-        request: _coordinator_pb2.JobRef,
+        request: _coordinator_pb2.DownloadRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_coordinator_pb2.Chunk], _abc.AsyncIterator[_coordinator_pb2.Chunk]]:
-        """The snapshot that an open job starts from, as a safetensors file."""
+        """What brings a client to the model of an open job: the broadcasts that it missed, or a snapshot."""
+
+    @_abc_1.abstractmethod
+    def Submit(
+        self,
+        request: _coordinator_pb2.Submission,
+        context: _ServicerContext,
+    ) -> _typing.Union[_coordinator_pb2.Receipt, _abc.Awaitable[_coordinator_pb2.Receipt]]:
+        """Answers a job. A receipt that is settled means that it is on disk, exactly once."""
 
     @_abc_1.abstractmethod
     def Upload(
         self,
         request_iterator: _MaybeAsyncIterator[_coordinator_pb2.UploadPart],
         context: _ServicerContext,
-    ) -> _typing.Union[_coordinator_pb2.Receipt, _abc.Awaitable[_coordinator_pb2.Receipt]]:
-        """A header, then the payload. The receipt means that the job is settled on disk, exactly once."""
+    ) -> _typing.Union[_coordinator_pb2.Nothing, _abc.Awaitable[_coordinator_pb2.Nothing]]:
+        """The rest of a payload that a receipt has asked for. Submit again afterwards."""
 
 def add_CoordinatorServicer_to_server(servicer: CoordinatorServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

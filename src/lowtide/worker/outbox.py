@@ -1,21 +1,34 @@
 """A client's finished jobs on disk: the answer to send, and the error-feedback residual that goes with it.
 
-Each job names the client's last committed one. Its residual is the one to build on, and only then is
-anything older deleted. So a job that is lost, refused or sent twice never disturbs error feedback.
+Each job names the client's last committed one. Its residual is the one to build on, and the new one goes
+in the other of two slots. So a job that is lost, refused or sent twice never disturbs error feedback.
 """
 
+import math
 import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from lowtide import files
 from lowtide.messages import Job, Report
-from lowtide.tensors import Tensors, digest, from_snapshot, to_snapshot
+from lowtide.tensors import Array, digest, from_safetensors, to_safetensors
 
-_SUFFIX = ".v1.safetensors"
-_RESIDUAL = "residual/"
+# Jobs that come quicker than this are not worth the wear and the wait of a sync each.
+SYNC_INTERVAL_S = 5.0
+_SUFFIX = "v1"
+
+# Gives bytes as a writable array. A model's worth of them is read only for as long as it is needed.
+Reader = Callable[[], Array]
+
+
+def nothing() -> Array:
+    return np.empty(0, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -23,44 +36,47 @@ class Answer:
     report: Report
     payload: bytes = b""
     error: str = ""  # why the job failed: for this machine's operator, and never sent
-    residual: Tensors = field(default_factory=dict, compare=False)
+    residual: Array = field(default_factory=nothing, compare=False)
 
 
 class Outbox:
     def __init__(self, root: Path, run_id: str, client: str, *, durable: bool) -> None:
         # Hashed, because neither name is ours to trust in a path.
         self._folder = root / digest(f"{run_id}/{client}".encode())[:24]
-        self._durable = durable
+        self._next_sync_s = -math.inf if durable else math.inf
 
-    def answer(self, job: Job) -> Answer | None:
-        """The answer already worked out for this job, if it is being sent again."""
-        if not (saved := self._read(job.id)):
-            return None
-        return Answer(Report.model_validate_json(saved["report"].tobytes()), saved["payload"].tobytes())
-
-    def residual(self, job: Job) -> Tensors:
-        """What compression left out of the client's committed updates."""
-        saved = self._read(job.committed_job)
-        return {name.removeprefix(_RESIDUAL): saved[name] for name in saved if name.startswith(_RESIDUAL)}
-
-    def keep(self, job: Job, answer: Answer) -> None:
-        if answer.report.failed:
-            return  # Sent again, it deserves another try.
-        parts = {"report": answer.report.model_dump_json().encode(), "payload": answer.payload}
-        saved = {name: np.frombuffer(part, np.uint8) for name, part in parts.items()}
-        saved |= {_RESIDUAL + name: values for name, values in answer.residual.items()}
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
-        files.write_whole(self._path(job.id), to_snapshot(saved), durable=self._durable)
-        for path in set(self._folder.iterdir()) - {self._path(job.id), self._path(job.committed_job)}:
-            path.unlink()
+    def answer(self, job: Job, work: Callable[[Reader], Answer]) -> Answer:
+        """The answer already kept for this job, or else what `work` makes of it, given the residual."""
+        kept = {int(path.name.partition(".")[0]): path for path in self._folder.glob(f"*.{_SUFFIX}")}
+        if job.id in kept:
+            with suppress(ValueError):  # A power cut has spoilt it.
+                saved = from_safetensors(kept[job.id].read_bytes())
+                return Answer(
+                    Report.model_validate_json(saved["report"].tobytes()), saved["payload"].tobytes()
+                )
+        committed = kept.pop(job.committed_job, None)
+        slot = committed.name.split(".")[1] if committed else "none"
+        answer = work(nothing if slot == "none" else partial(files.read_array, self._residual_path(slot)))
+        if not answer.report.failed:  # Sent again, a failed job deserves another try.
+            for path in kept.values():
+                path.unlink()
+            self._keep(job, answer, slot="b" if slot == "a" else "a")
+        return Answer(answer.report, answer.payload, answer.error)
 
     def clear(self) -> None:
         """Forget everything, once the run is over."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _path(self, job_id: int) -> Path:
-        return self._folder / f"{job_id}{_SUFFIX}"
+    def _keep(self, job: Job, answer: Answer, slot: str) -> None:
+        if durable := time.monotonic() >= self._next_sync_s:
+            self._next_sync_s = time.monotonic() + SYNC_INTERVAL_S
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        if answer.residual.size:
+            files.overwrite(self._residual_path(slot), [answer.residual], durable=durable)
+        parts = {"report": answer.report.model_dump_json().encode(), "payload": answer.payload}
+        saved = to_safetensors({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
+        name = f"{job.id}.{slot if answer.residual.size else 'none'}.{_SUFFIX}"
+        files.write_whole(self._folder / name, saved, durable=durable)
 
-    def _read(self, job_id: int) -> Tensors:
-        path = self._path(job_id)
-        return from_snapshot(path.read_bytes()) if path.exists() else {}
+    def _residual_path(self, slot: str) -> Path:
+        return self._folder / f"residual-{slot}"

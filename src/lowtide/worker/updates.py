@@ -1,34 +1,51 @@
-"""Turns a trained model into an update: compressed deltas with error feedback, and exact buffers."""
+"""Turns a trained model into an update: a compressed delta with error feedback, and exact buffers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from lowtide import codec
 from lowtide.errors import LowtideError
-from lowtide.layout import Layout
-from lowtide.messages import Job
-from lowtide.tensors import Array, Tensors, widened
+from lowtide.messages import Coding
+from lowtide.tensors import Array, widened
+from lowtide.weights.buffers import write_buffers
+from lowtide.weights.changes import pack
+from lowtide.weights.model import Model
+from lowtide.weights.packing import Packing
+from lowtide.worker.outbox import nothing
+
+
+def encode_deltas(
+    packing: Packing,
+    coding: Coding,
+    deltas: Iterable[tuple[str, Array]],
+    buffers: bytes,
+    residual: Array,
+) -> tuple[bytes, Array]:
+    """The payload, and the new residual: what it leaves out, to be added to the next update."""
+    whole = residual.size == packing.size * packing.dtype.itemsize
+    vector = residual.view(packing.dtype) if whole else packing.zeros()
+    packing.add_tensors(vector, deltas, spectral=coding.grouped)
+    payload, sent = pack(packing, coding, vector, buffers)
+    if not coding.clusters:
+        return payload, nothing()
+    sent.add_to(vector, -1.0)
+    return payload, vector.view(np.uint8)
+
+
+def _delta(name: str, before: Array, after: Array) -> Array:
+    if not np.isfinite(trained := widened(after)).all():
+        raise LowtideError(
+            f"Training put NaN or infinity in tensor {name!r}. Check the data, or lower "
+            "training.learning_rate."
+        )
+    return np.asarray(trained - widened(before))
 
 
 def encode_update(
-    job: Job, layout: Layout, before: Mapping[str, Array], after: Mapping[str, Array], residual: Tensors
-) -> tuple[bytes, Tensors]:
-    """The payload, and the new residual: what it leaves out, to be added to the next update."""
-    deltas = {}
-    for name in layout.trainable:
-        if not np.isfinite(trained := widened(after[name])).all():
-            raise LowtideError(
-                f"Training put NaN or infinity in tensor {name!r}. Check the data, or lower "
-                "training.learning_rate."
-            )
-        deltas[name] = np.asarray(trained - widened(before[name]) + residual.get(name, 0.0))
-    buffers = {
-        name: after[name] for name in layout.buffers if after[name].tobytes() != before[name].tobytes()
-    }
-    if not job.clusters:
-        return codec.encode(deltas | buffers, exact=[*deltas, *buffers]), {}
-    payload = codec.encode(deltas | buffers, job.sparsity, job.clusters, exact=buffers)
-    for name, sent in codec.iter_decode(payload, only=layout.trainable):
-        deltas[name] -= sent
-    return payload, deltas
+    coding: Coding, before: Model, after: Mapping[str, Array], residual: Array
+) -> tuple[bytes, Array]:
+    packing = before.packing
+    deltas = ((name, _delta(name, before[name], after[name])) for name in packing.spans)
+    changed = (name for name in packing.buffers if after[name].tobytes() != before[name].tobytes())
+    buffers = write_buffers(packing, {name: after[name] for name in changed}, before)
+    return encode_deltas(packing, coding, deltas, buffers, residual)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lowtide.errors import LowtideError
 from lowtide.layout import Layout, TensorSpec
-from lowtide.tensors import DTYPE_NAMES, Array, Tensors, digest
+from lowtide.tensors import DTYPE_NAMES, Array, Tensors, digest_of
 
 
 def to_numpy(tensor: Tensor) -> Array:
@@ -43,7 +43,7 @@ def _spec(names: list[str], tensor: Tensor) -> TensorSpec:
         shape=tuple(tensor.shape),
         dtype=dtype,
         role="trainable" if trainable else "frozen" if frozen else "buffer",
-        digest=digest(to_numpy(tensor).tobytes()) if frozen else "",
+        digest=digest_of(to_numpy(tensor)) if frozen else "",
     )
 
 
@@ -55,7 +55,7 @@ def layout_of(module: nn.Module) -> Layout:
             raise LowtideError(f"The model's state {name!r} is not a tensor, and Lowtide sends only tensors.")
         tied.setdefault(_identity(state[name]), []).append(name)
     layout = Layout(tensors=tuple(_spec(names, state[names[0]]) for names in tied.values()))
-    if not layout.trainable:
+    if not layout.packing.spans:
         raise LowtideError("The model has no trainable parameters.")
     return layout
 

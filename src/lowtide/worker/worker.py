@@ -9,11 +9,12 @@ from lowtide.errors import LowtideError, blame
 from lowtide.fleet import Member
 from lowtide.messages import Client, Hello, Job, Report, TaskShape
 from lowtide.task import Metric
-from lowtide.tensors import Array, Tensors, digest, from_snapshot, to_snapshot
+from lowtide.tensors import Array, digest
+from lowtide.weights.model import Model
 from lowtide.worker import weights
 from lowtide.worker.auditing import take_audit
 from lowtide.worker.batches import Batch, load_site
-from lowtide.worker.outbox import Answer
+from lowtide.worker.outbox import Answer, Reader, nothing
 from lowtide.worker.trainer import Trainer, seed_everything
 from lowtide.worker.updates import encode_update
 
@@ -43,48 +44,58 @@ class Worker:
         )
         self.hello = Hello(client=self._client, task=task)
 
-    def run(self, job: Job, snapshot: bytes, residual: Tensors) -> Answer:
+    def model(self) -> Model:
+        """A copy of the module's tensors. Before the first job, they are those that the task starts from."""
+        return Model.of(self._layout.packing, weights.read(self._trainer.module, self._layout))
+
+    def run(self, job: Job, snapshot: Reader, residual: Reader, downloaded_bytes: int = 0) -> Answer:
         """Do `job` from `snapshot`. A task that raises makes a failed answer."""
         seed_everything(job.seed, self._trainer.device)
+        # The download that was planned counts even if it was made before a restart.
+        moved_bytes = max(job.download_bytes, downloaded_bytes)
         try:
             with blame("The task"):
-                report, payload, residual = self._work(job, snapshot, residual)
+                report, payload, left_out = self._work(job, snapshot, residual)
         except LowtideError as error:
             # How far it got is unknown, so it pays for its whole allowance.
-            energy_j = self._client.profile.energy_j(self._client.most_flops(job), len(snapshot))
-            return Answer(Report(failed=True, energy_j=energy_j), error=str(error))
+            energy_j = self._client.profile.energy_j(self._client.most_flops(job), moved_bytes)
+            return Answer(
+                Report(failed=True, energy_j=energy_j, downloaded_bytes=moved_bytes), error=str(error)
+            )
         flops = self._client.flops(
             trained=report.trained_samples + job.probe_samples,
             scored=report.scored_samples + job.audit_samples,
         )
-        energy_j = self._client.profile.energy_j(flops, len(snapshot) + len(payload))
-        return Answer(report.model_copy(update={"energy_j": energy_j}), payload, residual=residual)
+        energy_j = self._client.profile.energy_j(flops, moved_bytes + len(payload))
+        used = {"energy_j": energy_j, "downloaded_bytes": moved_bytes}
+        return Answer(report.model_copy(update=used), payload, residual=left_out)
 
     def _rehearse(self) -> tuple[float, Sequence[Metric]]:
         with blame("On its first batch, the task"):
             return self._trainer.rehearse(next(self._train.batches(2, self._trainer.device)))
 
-    def _work(self, job: Job, snapshot: bytes, residual: Tensors) -> tuple[Report, bytes, Tensors]:
+    def _work(self, job: Job, snapshot: Reader, residual: Reader) -> tuple[Report, bytes, Array]:
         trainer, layout = self._trainer, self._layout
         if job.kind == "snapshot":
             trainer.reset()  # An agent may have trained for an earlier run.
             self._rehearse()
-            return Report(), to_snapshot(weights.read(trainer.module, layout)), {}
-        model = from_snapshot(snapshot)
-        weights.load(trainer.module, layout, model)
+            return Report(), self.model().snapshot.tobytes(), nothing()
+        weights.load(trainer.module, layout, Model(layout.packing, snapshot()))
         if job.kind == "probe":
-            return self._probe(job), b"", {}
+            return self._probe(job), b"", nothing()
         if job.kind == "audit":
             batches = self._train.batches(
                 job.batch_size, trainer.device, self._sample(job, job.audit_samples)
             )
-            return Report(), take_audit(trainer, batches).to_bytes(), {}
+            return Report(), take_audit(trainer, batches).to_bytes(), nothing()
         scores = trainer.score(self._heldout.batches(job.batch_size, trainer.device), self._metrics)
         report = Report(scores=scores, scored_samples=len(self._heldout))
         if job.kind == "evaluate":
-            return report, b"", {}
+            return report, b"", nothing()
         trained, loss_rms = trainer.train(self._allowance(job), job)
-        update = encode_update(job, layout, model, weights.read(trainer.module, layout), residual)
+        # Read again, now that the gradients and the optimiser's state have made room.
+        before = Model(layout.packing, snapshot())
+        update = encode_update(job.coding, before, weights.read(trainer.module, layout), residual())
         return report.model_copy(update={"trained_samples": trained, "loss_rms": loss_rms}), *update
 
     def _probe(self, job: Job) -> Report:

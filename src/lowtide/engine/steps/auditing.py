@@ -151,6 +151,7 @@ def commit(books: Books) -> Commit:
         state.standings[name].audited_round, state.standings[name].held_rounds = state.round, 0
     state.last_audit = LastAudit(round=state.round, energy_j=books.ledger.totals.energy_j)
     state.phase = "train"
-    snapshot = books.restart() if _worth_restarting(books) else None
+    if restarted := _worth_restarting(books):
+        books.restart()
     state.first_digest = ""
-    return Commit(snapshot=snapshot, rulings=rulings, restarted=snapshot is not None)
+    return Commit(keeper=books.keeper if restarted else None, rulings=rulings, restarted=restarted)

@@ -15,7 +15,7 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
 
 
 def commit(books: Books) -> Commit:
-    if books.step and all(entry.outcome == "lost" for entry in books.step.values()):
+    if books.step and all(entry.outcome in ("lost", "declined") for entry in books.step.values()):
         return Commit()  # Ask again when an agent is back.
     books.state.score = books.step_score()
     books.state.phase = "done"

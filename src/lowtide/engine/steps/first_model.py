@@ -7,6 +7,7 @@ from lowtide.engine import checks
 from lowtide.engine.books import Books, Commit
 from lowtide.errors import LowtideError
 from lowtide.messages import Client
+from lowtide.weights.model import Model
 
 
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
@@ -16,14 +17,14 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
 
 
 def commit(books: Books) -> Commit:
-    answers = books.answers()
-    return adopt(books, books.payload(answers[0][0].job.id)) if answers else Commit()
+    if not (answers := books.answers()):
+        return Commit()
+    return adopt(books, checks.model_from_client(books.payload(answers[0][0].job.id), books.layout.packing))
 
 
-def adopt(books: Books, snapshot: bytes) -> Commit:
-    model = checks.first_model(snapshot, books.layout)
+def adopt(books: Books, model: Model) -> Commit:
     wanted = books.methods.screen_needs_probe or books.methods.selector_needs_probe
     books.state.phase = "probe" if wanted else "train"
-    commit = Commit(snapshot=books.replace_model(model))
+    books.begin(model)
     books.state.first_digest = books.state.model_digest if books.methods.screen_audits else ""
-    return commit
+    return Commit(keeper=books.keeper)

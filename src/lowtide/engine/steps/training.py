@@ -1,18 +1,21 @@
 """A training round: the selector chooses, the clients train, and the aggregator moves the model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from lowtide import codec
 from lowtide.aggregation import Round, Update
 from lowtide.carbon import Grid
-from lowtide.engine import averaging, selecting
+from lowtide.engine import selecting
 from lowtide.engine.books import Books, Commit
+from lowtide.engine.keeper import Move
 from lowtide.engine.state import Hold, Memory, RoundRecord
 from lowtide.errors import blame
-from lowtide.messages import Client, Job
-from lowtide.tensors import Array, Tensors
+from lowtide.ledger import Entry
+from lowtide.messages import Client
+from lowtide.tensors import Array
 from lowtide.units import format_time
+from lowtide.weights.changes import Changes
+from lowtide.weights.delta import Delta
 
 
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
@@ -29,52 +32,55 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
     )
 
 
-def _deltas(books: Books, job_id: int) -> Iterator[tuple[str, Array]]:
-    return codec.iter_decode(books.payload(job_id), only=books.layout.trainable)
+def _delta(books: Books, job_id: int) -> Delta:
+    return Changes(books.layout.packing, books.payload(job_id)).delta()
 
 
 def _update(books: Books, name: str, memory: Memory) -> Update:
-    return Update(
-        client=name, deltas=partial(_deltas, books, memory.job), **memory.model_dump(exclude={"job"})
+    return Update(client=name, read=partial(_delta, books, memory.job), **memory.model_dump(exclude={"job"}))
+
+
+def _memory(books: Books, entry: Entry) -> Memory:
+    job, client = entry.job, books.clients[entry.job.client]
+    return Memory(
+        job=job.id,
+        samples=client.samples,
+        round=job.round,
+        rate_scale=job.rate_scale,
+        share=job.steps / books.pricing.quote(client, "train").job.steps,
+        sparsity=job.coding.sparsity,
+        norm=entry.norm,
     )
 
 
-def _memory(books: Books, job: Job) -> Memory:
-    client = books.clients[job.client]
-    share = job.steps / books.pricing.quote(client, "train").job.steps
-    return Memory(job=job.id, samples=client.samples, round=job.round, rate_scale=job.rate_scale, share=share)
-
-
-def _next_weights(books: Books, fresh: dict[str, Memory]) -> Tensors:
+def _aggregate(books: Books, fresh: dict[str, Memory]) -> Array:
     standings = dict(sorted(books.state.standings.items()))
     held = {name: _update(books, name, s.memory) for name, s in standings.items() if s.memory}
     round_ = Round(
-        model={name: books.model[name] for name in books.layout.trainable},
+        model=books.keeper.model,
+        spectral=books.pricing.codings.spectral,
         updates=[_update(books, name, memory) for name, memory in fresh.items()],
         memories={name: update for name, update in held.items() if standings[name].in_fleet},
         forgotten=[update for name, update in held.items() if not standings[name].in_fleet],
         fleet=[name for name, standing in standings.items() if standing.in_fleet],
         state=books.state.aggregator,
-        arrays=books.arrays,
+        arrays=books.keeper.arrays,
     )
     with blame("The aggregator"):
-        weights = averaging.apply_step(round_.model, books.methods.aggregator.aggregate(round_))
-    for name, standing in standings.items() if books.methods.keeps_updates else ():
+        return books.methods.aggregator.aggregate(round_)
+
+
+def _move(books: Books, fresh: dict[str, Memory]) -> Move:
+    samples = sum(memory.samples for memory in fresh.values())
+    move = books.keeper.move(
+        partial(_aggregate, books, fresh),
+        ((memory.samples / samples, books.payload(memory.job)) for memory in fresh.values()),
+        books.pricing.codings,
+        books.state.changed_buffers,
+    )
+    for name, standing in books.state.standings.items() if books.methods.keeps_updates else ():
         standing.memory = fresh.get(name, standing.memory if standing.in_fleet else None)
-    return weights
-
-
-def _changed_buffers(books: Books, job_id: int) -> Tensors:
-    payload = books.payload(job_id)
-    return codec.decode(payload, only=codec.describe(payload).keys() & books.layout.buffers)
-
-
-def _next_buffers(books: Books, jobs: dict[str, int]) -> Tensors:
-    if not books.layout.buffers:
-        return {}
-    samples = sum(books.clients[name].samples for name in jobs)
-    changes = ((books.clients[name].samples / samples, _changed_buffers(books, jobs[name])) for name in jobs)
-    return averaging.merge_buffers(books.model, changes)
+    return move
 
 
 def _record(books: Books) -> RoundRecord:
@@ -95,8 +101,8 @@ def _record(books: Books) -> RoundRecord:
 def commit(books: Books) -> Commit:
     state, answers = books.state, books.answers()
     jobs = {entry.job.client: entry.job.id for entry, _ in answers}
-    fresh = {entry.job.client: _memory(books, entry.job) for entry, _ in answers}
-    model = books.model | _next_weights(books, fresh) | _next_buffers(books, jobs) if jobs else None
+    fresh = {entry.job.client: _memory(books, entry) for entry, _ in answers}
+    move = _move(books, fresh) if fresh else None
     state.round += 1
     state.training_g += books.step_g()
     state.trained_rounds += bool(jobs)
@@ -106,6 +112,7 @@ def commit(books: Books) -> Commit:
         standing.last_round = state.round
         standing.utility = client.samples * entry.report.loss_rms if entry.report else 0.0
         standing.committed_job = jobs.get(client.name, standing.committed_job)
-    if model is None:
+    if move is None:
         return Commit(record=_record(books))
-    return Commit(snapshot=books.replace_model(model), arrays=books.arrays, record=_record(books))
+    books.moved(move)
+    return Commit(keeper=books.keeper, broadcast=move.delta + move.buffers, record=_record(books))

@@ -1,0 +1,70 @@
+"""Real agents, whose worker hands over a ready-made delta in place of training.
+
+Usage: PORT CLIENTS PARAMS FOLDER
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.overhead.workload import Deltas, run_fleet, shapes
+from lowtide.audit import UNREMARKABLE
+from lowtide.energy import PROFILES
+from lowtide.layout import Layout, TensorSpec
+from lowtide.messages import Client, Hello, Job, Report, TaskShape
+from lowtide.weights.model import Model
+from lowtide.worker.outbox import Answer, Reader
+from lowtide.worker.updates import encode_deltas
+from lowtide_agent.agent import Agent
+
+SAMPLES = 100
+
+
+class ReadyMade:
+    def __init__(self, index: int, layout: Layout, deltas: Deltas) -> None:
+        self._index, self._packing, self._deltas = index, layout.packing, deltas
+        client = Client(
+            name=f"client-{index:04}",
+            region="PGE",
+            profile=PROFILES["server"],
+            samples=SAMPLES,
+            heldout_samples=0,
+            flops_per_sample=2 * self._packing.size,
+        )
+        self.hello = Hello(
+            client=client, task=TaskShape(layout=layout, metric="loss", higher_is_better=False)
+        )
+
+    def model(self) -> Model:
+        return Model(self._packing, np.zeros(self._packing.snapshot_bytes, np.uint8))
+
+    def run(self, job: Job, snapshot: Reader, residual: Reader, downloaded_bytes: int) -> Answer:
+        report = Report(energy_j=1.0, trained_samples=SAMPLES, downloaded_bytes=downloaded_bytes)
+        if job.kind != "train":
+            return Answer(
+                report, UNREMARKABLE.to_bytes() if job.kind == "audit" else self.model().snapshot.tobytes()
+            )
+        snapshot()  # A worker would load it.
+        deltas = self._deltas.of(self._index, job.round).items()
+        payload, left_out = encode_deltas(self._packing, job.coding, deltas, b"", residual())
+        return Answer(report, payload, residual=left_out)
+
+
+def clients(port: int, count: int, params: int, folder: Path) -> None:
+    specs = (
+        TensorSpec(name=n, shape=s, dtype="float32", role="trainable") for n, s in shapes(params).items()
+    )
+    layout, deltas = Layout(tensors=tuple(specs)), Deltas(params)
+
+    def run(index: int) -> None:
+        agent = Agent(
+            worker=ReadyMade(index, layout, deltas), state=folder, note=lambda _: None, problem=print
+        )
+        agent.serve(str(port))
+
+    run_fleet(run, count)
+
+
+if __name__ == "__main__":
+    clients(*map(int, sys.argv[1:4]), Path(sys.argv[4]))

@@ -1,0 +1,87 @@
+"""One connection to the coordinator. When it is cut it stays cut, and the agent dials another."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import grpc
+
+from lowtide import wire
+from lowtide.errors import LowtideError
+from lowtide.tensors import digest
+from lowtide.wire import coordinator_pb2 as pb
+from lowtide.wire import coordinator_pb2_grpc as pb_grpc
+from lowtide.worker.outbox import Answer
+
+_REFUSALS = (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.UNIMPLEMENTED)
+
+
+class Cut(Exception):
+    """The line is down. The text says why."""
+
+
+class JobClosed(Exception):
+    """The coordinator no longer wants an answer."""
+
+
+def _parts(ref: pb.JobRef, payload: bytes, offset: int) -> Iterator[pb.UploadPart]:
+    size = wire.chunk_bytes(len(payload))
+    for start in range(offset, len(payload), size):
+        yield pb.UploadPart(job=ref, offset=start, data=payload[start : start + size])
+
+
+class Line:
+    def __init__(self, address: str) -> None:
+        self._channel = grpc.insecure_channel(address, wire.CHANNEL_OPTIONS)
+        self._stub = pb_grpc.CoordinatorStub(self._channel)
+        self._closed = threading.Event()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._channel.close()
+
+    def join(self, request: pb.JoinRequest) -> Iterator[pb.Instruction]:
+        threading.Thread(target=self._beat, daemon=True).start()
+        with self._calling():
+            yield from self._stub.Join(request, compression=grpc.Compression.Gzip)
+
+    def download(self, ref: pb.JobRef, held_digest: str, offset: int) -> Iterator[bytes]:
+        with self._calling():
+            for chunk in self._stub.Download(
+                pb.DownloadRequest(job=ref, held_digest=held_digest, offset=offset)
+            ):
+                yield chunk.data
+
+    def submit(self, ref: pb.JobRef, answer: Answer) -> str:
+        """Send as much of an answer as the coordinator lacks. Gives the reason if it was refused."""
+        payload = answer.payload
+        submission = pb.Submission(job=ref, report=wire.to_proto(answer.report, pb.Report))
+        if len(payload) <= wire.SMALL_BYTES:
+            submission.payload = payload
+        else:
+            submission.payload_bytes, submission.payload_digest = len(payload), digest(payload)
+        with self._calling():
+            while (receipt := self._stub.Submit(submission)).HasField("upload_from"):
+                self._stub.Upload(_parts(ref, payload, receipt.upload_from))
+        return receipt.refusal
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.NOT_FOUND:
+                raise JobClosed from None
+            if error.code() in _REFUSALS:
+                raise LowtideError(f"The coordinator refused this agent. {error.details()}") from None
+            raise Cut(error.details() or error.code().name) from None
+        except ValueError:
+            if not self._closed.is_set():
+                raise
+            raise Cut("no answer to a heartbeat") from None
+
+    def _beat(self) -> None:
+        with suppress(Cut, LowtideError), self._calling():
+            while not self._closed.wait(wire.HEARTBEAT_S):
+                self._stub.Heartbeat(pb.Nothing(), timeout=wire.HEARTBEAT_S)
+        self.close()

@@ -1,0 +1,74 @@
+"""Passes an agent's connections through a count of their bytes, and cuts them when the allowance is spent.
+
+gRPC does not say what it puts on the wire, so this counts at the socket: framing, pings and retries too.
+"""
+
+import socket
+import threading
+from contextlib import closing, suppress
+
+from lowtide_agent.allowance import Allowance
+
+# TCP/IP's own bytes are not seen here, so they are allowed for, generously.
+_SEGMENT_BYTES = 1300
+_HEADER_BYTES = 150  # of a segment and its acknowledgement
+_DIAL_BYTES = 800
+_READ_BYTES = 1 << 14
+_WINDOW_BYTES = 1 << 16
+# What may be on its way when a connection is cut. The kernel doubles the window that it is asked for.
+HEADROOM_BYTES = 3 * _WINDOW_BYTES
+
+
+def on_the_wire(size: int) -> int:
+    return size + -(-size // _SEGMENT_BYTES) * _HEADER_BYTES
+
+
+class Tollgate:
+    def __init__(self, target: tuple[str, int], allowance: Allowance) -> None:
+        self._target, self._allowance = target, allowance
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = "{}:{}".format(*self._listener.getsockname())
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    @property
+    def spare_bytes(self) -> int:
+        return self._allowance.left_bytes - HEADROOM_BYTES
+
+    def close(self) -> None:
+        _hang_up(self._listener)
+        self._listener.close()
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._relay, args=self._listener.accept()[:1], daemon=True).start()
+
+    def _relay(self, near: socket.socket) -> None:
+        with closing(near), closing(socket.socket()) as far, suppress(OSError):
+            if self.spare_bytes < _DIAL_BYTES:
+                return
+            self._allowance.spend(_DIAL_BYTES)
+            far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _WINDOW_BYTES)
+            far.connect(self._target)
+            for end in (near, far):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            back = threading.Thread(target=self._pump, args=(far, near), daemon=True)
+            back.start()
+            self._pump(near, far)
+            back.join()
+
+    def _pump(self, source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(_READ_BYTES):
+                self._allowance.spend(on_the_wire(len(data)))
+                if self.spare_bytes < 0:
+                    self._allowance.spend(self._allowance.left_bytes)
+                    break
+                sink.sendall(data)
+        _hang_up(source)
+        _hang_up(sink)
+
+
+def _hang_up(end: socket.socket) -> None:
+    with suppress(OSError):
+        end.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,39 @@
+"""Turns `[compression]` into the coding of updates and of broadcasts."""
+
+import os
+
+from lowtide.messages import Coding
+from lowtide.settings import CompressionSection
+from lowtide.weights.packing import Packing
+
+# The shares of values that `auto` keeps.
+UPDATE_DENSITY = float(os.environ.get("UP", 0.07))
+BROADCAST_DENSITY = float(os.environ.get("DOWN", 0.05))
+# What an update leaves out is owed until its client's next turn. So a client that waits longer than this
+# for its turns sends more each time, up to a limit.
+USUAL_WAIT_ROUNDS = 3
+LONGEST_WAIT_ROUNDS = 15
+# Fewer survivors would save less than a job's other messages take.
+LEAST_SURVIVORS = 2048
+
+
+class Codings:
+    def __init__(self, section: CompressionSection, packing: Packing) -> None:
+        self._section, self._size = section, packing.size
+        self.spectral = section.method == "auto" and self._size > LEAST_SURVIVORS // 2
+        down = self._coding(BROADCAST_DENSITY)
+        self.down = down if section.downlink and down.clusters else None  # or else only snapshots go down
+
+    def up(self, waited_rounds: float) -> Coding:
+        waited_rounds = min(max(waited_rounds, USUAL_WAIT_ROUNDS), LONGEST_WAIT_ROUNDS)
+        return self._coding(UPDATE_DENSITY * waited_rounds / USUAL_WAIT_ROUNDS)
+
+    def _coding(self, density: float) -> Coding:
+        if self._section.method == "fixed":
+            return Coding(sparsity=self._section.sparsity, clusters=self._section.clusters)
+        if not self.spectral:
+            return Coding()
+        density = min(1.0, max(density, LEAST_SURVIVORS / self._size))
+        # The more survive, the more of the error is the clusters'.
+        clusters = 4 if density < 0.15 else 8 if density < 0.3 else 16
+        return Coding(sparsity=1 - density, clusters=clusters, grouped=True)

@@ -1,0 +1,28 @@
+"""The file that `run.initial_model` names."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lowtide.engine import Refused
+from lowtide.errors import LowtideError
+from lowtide.settings import Settings
+from lowtide.tensors import Tensors, from_safetensors
+
+
+@contextmanager
+def blamed(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        raise LowtideError(
+            f"Cannot start from run.initial_model, {settings.run.initial_model}: {error}."
+        ) from None
+
+
+def read(settings: Settings) -> Tensors | None:
+    name = settings.run.initial_model
+    with blamed(settings):
+        try:
+            return from_safetensors((settings.base / name).read_bytes()) if name else None
+        except (ValueError, OSError) as error:
+            raise Refused(str(error)) from None
