@@ -29,8 +29,8 @@ import runpy, sys, numpy, torch
 from torch import nn
 torch.set_num_threads(1)
 if sys.argv[1] == "10M parameters":
-    model, x, y = nn.Sequential(*(nn.Linear(1024, 1024) for _ in range(10))), torch.randn(9, 1024), torch.ones(9).long()
-    batches = [(x, y)] * 3
+    model = nn.Sequential(*(nn.Linear(1024, 1024) for _ in range(10)))
+    batches = [(torch.randn(9, 1024), torch.ones(9).long())] * 3
 else:
     model = runpy.run_path("src/lowtide/tasks/images/models.py")["MODELS"][sys.argv[1]](1, 10)
     data = dict(numpy.load("src/lowtide/data/fashion-mnist.npz"))

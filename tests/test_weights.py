@@ -67,7 +67,7 @@ def auto(tensors):
 def test_auto_keeps_more_of_an_update_the_longer_its_client_has_waited():
     codings = auto({"w": np.zeros(10**6, np.float32)})
     kept = [1 - codings.up(waited_rounds).sparsity for waited_rounds in (1, 3, 6, 10**4)]
-    assert kept == pytest.approx([0.07, 0.07, 0.14, 0.35])
+    assert kept == pytest.approx([0.063, 0.063, 0.126, 0.315])
 
 
 def test_auto_spares_small_tensors_that_one_threshold_would_erase():
@@ -82,6 +82,14 @@ def test_auto_spares_small_tensors_that_one_threshold_would_erase():
     sent = packing.tensors(vector, spectral=True)
     assert np.linalg.norm(sent["bias"] - deltas["bias"]) < 0.15 * np.linalg.norm(deltas["bias"])
     assert vector.nbytes > 44 * len(payload)
+
+
+@pytest.mark.parametrize(("outliers", "levels"), [(0, range(3, 5)), (2000, range(9, 17))])
+def test_auto_takes_more_clusters_when_a_few_values_dwarf_the_rest(outliers, levels):
+    vector = np.random.default_rng(0).laplace(size=100_000).astype(np.float32)
+    vector[:outliers] *= 50
+    _, delta = pack(model_of({"w": vector}).packing, auto({"w": vector}).up(1), vector, b"")
+    assert np.unique(delta.parts[0][1].values).size in levels
 
 
 def test_auto_sends_a_tiny_model_exactly():

@@ -1,20 +1,19 @@
 """Turns `[compression]` into the coding of updates and of broadcasts."""
 
-import os
-
 from lowtide.messages import Coding
 from lowtide.settings import CompressionSection
 from lowtide.weights.packing import Packing
 
 # The shares of values that `auto` keeps.
-UPDATE_DENSITY = float(os.environ.get("UP", 0.07))
-BROADCAST_DENSITY = float(os.environ.get("DOWN", 0.05))
+UPDATE_DENSITY = 0.063
+BROADCAST_DENSITY = 0.09
 # What an update leaves out is owed until its client's next turn. So a client that waits longer than this
 # for its turns sends more each time, up to a limit.
 USUAL_WAIT_ROUNDS = 3
 LONGEST_WAIT_ROUNDS = 15
 # Fewer survivors would save less than a job's other messages take.
 LEAST_SURVIVORS = 2048
+TOLERANCE = 0.12
 
 
 class Codings:
@@ -34,6 +33,6 @@ class Codings:
         if not self.spectral:
             return Coding()
         density = min(1.0, max(density, LEAST_SURVIVORS / self._size))
-        # The more survive, the more of the error is the clusters'.
-        clusters = 4 if density < 0.15 else 8 if density < 0.3 else 16
-        return Coding(sparsity=1 - density, clusters=clusters, grouped=True)
+        # Four clusters suit survivors of much the same size. The less pruning loses, the less they may.
+        tolerance = min(TOLERANCE, TOLERANCE * (BROADCAST_DENSITY / density))
+        return Coding(sparsity=1 - density, clusters=16, tolerance=tolerance, grouped=True)

@@ -81,6 +81,7 @@ class Coding(Message):
 
     sparsity: float = 0.0
     clusters: int = 0  # 0 sends it exactly
+    tolerance: float = 0.0  # a quarter of the clusters will do, if they lose at most this share
     grouped: bool = False  # as small tensors, which are spared, and large ones; or else tensor by tensor
 
 

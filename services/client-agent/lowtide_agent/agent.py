@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from lowtide import addresses, files, wire
+from lowtide import addresses, allocator, files, wire
 from lowtide.errors import LowtideError
 from lowtide.messages import Hello, Job, Report
 from lowtide.tensors import digest
@@ -47,6 +47,8 @@ class Agent:
 
     def serve(self, address: str) -> bool:
         """Work for the coordinator at `address` until its run ends. Gives whether the run finished."""
+        allocator.share_one_heap()
+        allocator.keep_freed_memory()
         name, target = self.worker.hello.client.name, addresses.loopback(address)
         folder = self.state / digest(name.encode())[:24]  # A name may not be fit for a path.
         folder.mkdir(0o700, parents=True, exist_ok=True)

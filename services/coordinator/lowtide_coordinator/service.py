@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
+from lowtide import allocator
 from lowtide.preparation import Setup
 from lowtide.report.summary import Summary
 from lowtide.run import Run
@@ -28,6 +29,8 @@ def _make_room() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (2**16 if most < 0 else most, most))
+    allocator.share_one_heap()
+    allocator.keep_freed_memory()
     gc.freeze()  # A full collection stops the event loop, so it is spared all that has been imported.
 
 

@@ -1,10 +1,10 @@
 """The format's primitives: integers, sized blocks, arrays and DEFLATE, all read with bounds checks."""
 
-import zlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng import zlib_ng as zlib
 
 from lowtide.errors import LowtideError
 
@@ -74,6 +74,9 @@ class Reader:
         return taken
 
     def varint(self, what: str = "a length", limit: int = 2**63 - 1) -> int:
+        if self._rest and (number := self._rest[0]) <= min(limit, 127):
+            self._rest = self._rest[1:]
+            return number
         number = 0
         for shift in range(0, 63, 7):
             digit = self.take(1)[0]

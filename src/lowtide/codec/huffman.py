@@ -5,9 +5,8 @@ bounds its size whichever zlib is installed. Symbols of one or two bits are code
 since no Huffman code is shorter than a bit.
 """
 
-import zlib
-
 import numpy as np
+from zlib_ng import zlib_ng as zlib
 
 from lowtide.codec.binary import Array, Reader, block, deflate, inflate, require
 

@@ -14,22 +14,34 @@ MAX_ITERATIONS = 20
 _COMPARISONS_IN_CACHE = 2**19
 
 
-def cluster(values: Array, clusters: int) -> tuple[Array, Array]:
-    """A rising codebook of at most `clusters` entries, and the uint8 number of each value's nearest."""
+def cluster(values: Array, clusters: int, tolerance: float = 0.0) -> tuple[Array, Array]:
+    """A rising codebook of at most `clusters` entries, and the uint8 number of each value's nearest.
+
+    A quarter as many will do if they lose less than the share `tolerance` of the values' squares.
+    """
     wide = values.astype(np.float64 if values.itemsize == 8 else np.float32, copy=False)
     ordered = np.sort(wide)
     changes = ordered[1:] != ordered[:-1]
     if np.count_nonzero(changes) < clusters:
         codebook = np.append(ordered[:1], ordered[1:][changes]).astype(values.dtype)
     else:
-        codebook = _lloyd(ordered, clusters).astype(values.dtype)
+        codebook = _centres(ordered, clusters, tolerance).astype(values.dtype)
     return codebook, _nearest(wide, codebook.astype(wide.dtype))
 
 
-def _lloyd(ordered: Array, clusters: int) -> Array:
+def _centres(ordered: Array, clusters: int, tolerance: float) -> Array:
     # Sums of the very largest float64 values would overflow.
     scale = 2.0**40 if max(-float(ordered[0]), float(ordered[-1])) > 2.0**980 else 1.0
     line = _Line(np.divide(ordered, scale, dtype=np.float64))
+    edges = _lloyd(line, max(1, clusters // 4) if tolerance else clusters)
+    if tolerance and not line.error(edges) <= tolerance:
+        edges = _lloyd(line, clusters)
+    # Rounding must not carry a mean out of its run, or beyond the dtype's range.
+    centres: Array = line.means(edges).clip(*line.ends(edges)) * scale
+    return centres
+
+
+def _lloyd(line: "_Line", clusters: int) -> Array:
     edges = line.assign(np.linspace(line.values[0], line.values[-1], clusters))
     # An outlier stretches the first centres so far apart that most get no values.
     if 2 * (edges.size - 1) <= clusters:
@@ -38,9 +50,7 @@ def _lloyd(ordered: Array, clusters: int) -> Array:
         before, edges = edges, line.assign(line.means(edges))
         if edges.tobytes() == before.tobytes():
             break
-    # Rounding must not carry a mean out of its run, or beyond the dtype's range.
-    centres: Array = line.means(edges).clip(*line.ends(edges)) * scale
-    return centres
+    return edges
 
 
 class _Line:
@@ -58,6 +68,12 @@ class _Line:
         sums = self._sums[edges]
         means: Array = (sums[1:] - sums[:-1]) / (edges[1:] - edges[:-1])
         return means
+
+    def error(self, edges: Array) -> float:
+        """The share of the values' squares that their runs' means lose."""
+        with np.errstate(all="ignore"):
+            kept = np.sum(np.diff(edges) * self.means(edges) ** 2)
+            return float(1 - kept / np.einsum("i,i", self.values, self.values))
 
     def ends(self, edges: Array) -> tuple[Array, Array]:
         """The least and the greatest value of each run."""

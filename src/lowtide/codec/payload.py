@@ -1,10 +1,10 @@
 """A whole payload: magic, version, header, a record for each tensor, and a checksum."""
 
-import zlib
 from collections.abc import Collection, Iterator, Mapping
 from numbers import Integral, Real
 
 import numpy as np
+from zlib_ng import zlib_ng as zlib
 
 from lowtide.codec.binary import Array, CodecError, Reader, require, varint
 from lowtide.codec.header import (
@@ -57,8 +57,12 @@ def compress(
     *,
     exact: Collection[str],
     spared: Collection[str],
+    tolerance: float = 0.0,
 ) -> tuple[bytes, dict[str, Survivors]]:
-    """Like `encode`, and also gives what each tensor will decode to, as error feedback needs."""
+    """Like `encode`, and also gives what each tensor will decode to, as error feedback needs.
+
+    A pruned tensor gets a quarter of the clusters if that loses under `tolerance` of its survivors' squares.
+    """
     _check_settings(sparsity, clusters)
     arrays = _sorted_arrays(tensors)
     exact, spared = _known_names(exact, arrays, "exact"), _known_names(spared, arrays, "spared")
@@ -74,7 +78,7 @@ def compress(
         elif name in spared:
             record, sent[name] = write_lossy(array, next(whole), max(int(clusters), LEAST_SPARED_CLUSTERS))
         else:
-            record, sent[name] = write_lossy(array, next(pruned), int(clusters))
+            record, sent[name] = write_lossy(array, next(pruned), int(clusters), tolerance)
         parts += varint(len(record)), record
     return b"".join([*parts, _checksum(*parts)]), sent
 

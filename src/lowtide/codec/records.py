@@ -33,11 +33,13 @@ def write_exact(tensor: Array) -> bytes:
     return array_bytes(tensor.view(np.uint8) != 0 if tensor.dtype == bool else tensor)
 
 
-def write_lossy(tensor: Array, positions: Array, clusters: int) -> tuple[bytes, Survivors]:
+def write_lossy(
+    tensor: Array, positions: Array, clusters: int, tolerance: float = 0.0
+) -> tuple[bytes, Survivors]:
     """The record, and what reading it will give."""
     if not positions.size:
         return varint(0), Survivors(positions, np.empty(0, tensor.dtype))
-    codebook, labels = cluster(tensor.reshape(-1).take(positions), clusters)
+    codebook, labels = cluster(tensor.reshape(-1).take(positions), clusters, tolerance)
     counts = varint(positions.size) + varint(codebook.size - 1)
     streams = write_positions(positions, tensor.size) + write_stream(labels, _label_bits(codebook.size))
     return counts + array_bytes(codebook) + streams, Survivors(positions, codebook.take(labels))

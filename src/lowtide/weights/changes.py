@@ -39,6 +39,7 @@ def pack(packing: Packing, coding: Coding, vector: Array | None, buffers: bytes)
         coding.clusters or 1,
         exact=() if coding.clusters else parts,
         spared=parts.keys() & {SMALL},
+        tolerance=coding.tolerance,
     )
     return payload, Delta([(span, sent[name]) for name, (span, _) in parts.items()], coding.grouped)
 

@@ -18,7 +18,8 @@ from lowtide.weights.spectra import from_spectrum, has_kernels, to_spectrum
 if TYPE_CHECKING:
     from lowtide.layout import TensorSpec
 
-# The smallest tensors count as small for as long as they come to no more than the greater of these.
+# A small tensor has at most this many values, or this share of the model's. Smallest first, they count as
+# small until together they have that many values, or three times that share.
 SMALL_VALUES = 1024
 SMALL_SHARE = 0.01
 _ALIGNMENT = 8
@@ -34,8 +35,11 @@ class Stretch(NamedTuple):
 
 
 def _small(tensors: list[TensorSpec]) -> set[str]:
-    most = max(SMALL_VALUES, SMALL_SHARE * sum(tensor.size for tensor in tensors))
-    rising = sorted(tensors, key=lambda tensor: tensor.size)
+    share = SMALL_SHARE * sum(tensor.size for tensor in tensors)
+    rising = sorted(
+        (t for t in tensors if t.size <= max(SMALL_VALUES, share)), key=lambda tensor: tensor.size
+    )
+    most = max(SMALL_VALUES, 3 * share)
     totals = accumulate(tensor.size for tensor in rising)
     return {tensor.name for tensor, total in zip(rising, totals, strict=True) if total <= most}
 

@@ -348,19 +348,22 @@ class Coding(_message.Message):
     SPARSITY_FIELD_NUMBER: _builtins.int
     CLUSTERS_FIELD_NUMBER: _builtins.int
     GROUPED_FIELD_NUMBER: _builtins.int
+    TOLERANCE_FIELD_NUMBER: _builtins.int
     sparsity: _builtins.float
     clusters: _builtins.int
     grouped: _builtins.bool
+    tolerance: _builtins.float
     def __init__(
         self,
         *,
         sparsity: _builtins.float = ...,
         clusters: _builtins.int = ...,
         grouped: _builtins.bool = ...,
+        tolerance: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters", "grouped", b"grouped", "sparsity", b"sparsity"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters", "grouped", b"grouped", "sparsity", b"sparsity", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

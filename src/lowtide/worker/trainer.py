@@ -1,9 +1,7 @@
 """Trains, probes and scores a task's model. One trainer can serve many sites in turn."""
 
-import ctypes
 import math
 import os
-import platform
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +14,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.flop_counter import FlopCounterMode
 
-from lowtide import seeds
+from lowtide import allocator, seeds
 from lowtide.errors import LowtideError, blame
 from lowtide.layout import Layout
 from lowtide.messages import Job
@@ -204,16 +202,8 @@ class Trainer:
         return loss
 
 
-def _keep_freed_memory() -> None:
-    """By default glibc returns a step's activations to the system, and faults them in again for the next."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 64 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 16 << 20)
-
-
 def load_trainer(settings: Settings, device: str) -> Trainer:
     """Load the run file's task. This process moves to the file's folder, where the task's paths start."""
     os.chdir(settings.base)
-    _keep_freed_memory()
+    allocator.keep_freed_memory()
     return Trainer(load_task(settings), seed=settings.run.seed, device=device)

@@ -13,6 +13,9 @@ from lowtide.weights.model import Model
 from lowtide.weights.packing import Packing
 from lowtide.worker.outbox import nothing
 
+# With `auto`, a value can wait many turns to be sent. By then the model has moved on, so it fades.
+RESIDUAL_DECAY = 0.8
+
 
 def encode_deltas(
     packing: Packing,
@@ -29,6 +32,8 @@ def encode_deltas(
     if not coding.clusters:
         return payload, nothing()
     sent.add_to(vector, -1.0)
+    if coding.grouped:
+        vector *= RESIDUAL_DECAY
     return payload, vector.view(np.uint8)
 
 
