@@ -8,7 +8,7 @@ import sys
 import flwr
 import numpy as np
 
-from benchmarks.overhead.workload import Deltas, run_fleet, shapes
+from benchmarks.overhead.workload import TURN, Deltas, run_fleet, shapes
 
 
 def server(port: int, clients: int, params: int, rounds: int) -> None:
@@ -39,7 +39,8 @@ def clients(port: int, count: int, params: int) -> None:
             self.index = index
 
         def fit(self, parameters: object, config: dict) -> tuple[list[np.ndarray], int, dict]:
-            return list(deltas.of(self.index, config["round"]).values()), 100, {}
+            with TURN:
+                return list(deltas.of(self.index, config["round"]).values()), 100, {}
 
     def run(index: int) -> None:
         flwr.client.start_client(server_address=f"127.0.0.1:{port}", client=Client(index).to_client())

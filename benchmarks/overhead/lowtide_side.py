@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.overhead.workload import Deltas, run_fleet, shapes
+from benchmarks.overhead.workload import TURN, Deltas, run_fleet, shapes
 from lowtide.audit import UNREMARKABLE
 from lowtide.energy import PROFILES
 from lowtide.layout import Layout, TensorSpec
@@ -45,9 +45,10 @@ class ReadyMade:
             return Answer(
                 report, UNREMARKABLE.to_bytes() if job.kind == "audit" else self.model().snapshot.tobytes()
             )
-        snapshot()  # A worker would load it.
-        deltas = self._deltas.of(self._index, job.round).items()
-        payload, left_out = encode_deltas(self._packing, job.coding, deltas, b"", residual())
+        with TURN:
+            snapshot()  # A worker would load it.
+            deltas = self._deltas.of(self._index, job.round).items()
+            payload, left_out = encode_deltas(self._packing, job.coding, deltas, b"", residual())
         return Answer(report, payload, residual=left_out)
 
 

@@ -9,6 +9,8 @@ import numpy as np
 TENSORS = 60
 # Flower is faster so than with a process for each client, where its idle clients' polling takes the cores.
 PROCESSES = 2
+# A process's clients take turns at their jobs, since one interpreter cannot run two at once anyway.
+TURN = threading.Lock()
 
 
 def shapes(params: int) -> dict[str, tuple[int]]:
