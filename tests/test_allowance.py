@@ -40,6 +40,6 @@ def test_an_unreadable_count_is_not_taken_for_zero(tmp_path):
 def test_sizes_and_rates_as_people_write_them():
     assert list(map(parse_bytes, ["500MB", "1.5 gb", "2 GiB"])) == [5e8, 1.5e9, 2**31]
     assert list(map(parse_mbit_s, ["2mbit", "2 Mbps", "500 kbit/s", "1Gbit/s"])) == [2, 2, 0.5, 1000]
-    for parse, text in ((parse_bytes, "500"), (parse_mbit_s, "2 MB/s")):
+    for parse, text in ((parse_bytes, "500"), (parse_mbit_s, "2 MB/s"), (parse_mbit_s, "2MBps")):
         with pytest.raises(ValueError, match="such as"):
             parse(text)

@@ -1,5 +1,7 @@
 """Turns `[compression]` into the coding of updates and of broadcasts."""
 
+from functools import cache
+
 from lowtide.messages import Coding
 from lowtide.settings import CompressionSection
 from lowtide.weights.packing import Packing
@@ -20,6 +22,7 @@ class Codings:
     def __init__(self, section: CompressionSection, packing: Packing) -> None:
         self._section, self._size = section, packing.size
         self.spectral = section.method == "auto" and self._size > LEAST_SURVIVORS // 2
+        self._coding = cache(self._choose)
         down = self._coding(BROADCAST_DENSITY)
         self.down = down if section.downlink and down.clusters else None  # or else only snapshots go down
 
@@ -27,7 +30,7 @@ class Codings:
         waited_rounds = min(max(waited_rounds, USUAL_WAIT_ROUNDS), LONGEST_WAIT_ROUNDS)
         return self._coding(UPDATE_DENSITY * waited_rounds / USUAL_WAIT_ROUNDS)
 
-    def _coding(self, density: float) -> Coding:
+    def _choose(self, density: float) -> Coding:
         if self._section.method == "fixed":
             return Coding(sparsity=self._section.sparsity, clusters=self._section.clusters)
         if not self.spectral:

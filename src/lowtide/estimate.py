@@ -131,6 +131,8 @@ def estimate(settings: Settings) -> Estimate:
         grid = setup.source.grid(engine.next_time_s())
         planned = engine.plan(grid, names, conditions.batteries(grid.time_s, state.start_s, engine.job_j))
         if isinstance(planned, Wait):
+            if planned.until_s is None:
+                raise LowtideError(f"This run would wait for ever for {planned.reason}.")
             continue
         for entry in planned:
             conditions.drain(entry, engine.job_j)

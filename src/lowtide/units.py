@@ -51,7 +51,10 @@ def parse_bytes(text: str) -> int:
 
 
 def parse_mbit_s(text: str) -> float:
-    return _quantity(text, _MBIT_S, 'a rate in bits, such as "2mbit" or "500 kbit/s"')
+    # "MBps" is bytes, and would otherwise be read in lower case as bits.
+    return _quantity(
+        text, {} if "Bps" in text else _MBIT_S, 'a rate in bits, such as "2mbit" or "500 kbit/s"'
+    )
 
 
 def parse_time(text: str) -> float:

@@ -121,6 +121,7 @@ def start(lowtide):
 
     def start(listen=0, compression="off", **run):
         sections = {"run": {"rounds": 1, "min_clients": 1} | run, "compression": {"method": compression}}
+        sections["run"] = {key: value for key, value in sections["run"].items() if value is not None}
         command = lowtide(f"coordinator run.toml --out out --json --http 0 --listen {listen}", **sections)
         command.address, command.url = command.says(r"Coordinator at (\S+)\. Status: (\S+)/status").groups()
         return command

@@ -69,12 +69,16 @@ class Link:
         self.ended = False  # whether any has
         threading.Thread(target=self._accept, daemon=True).start()
 
+    def cut(self):
+        self._latest.shutdown(socket.SHUT_RDWR)
+
     def _accept(self):
         while True:
             near = self._listener.accept()[0]
             with suppress(OSError):
                 far = socket.create_connection(("127.0.0.1", self._port))
                 self.carried.append(0)
+                self._latest = near
                 for ends in ((near, far), (far, near)):
                     threading.Thread(
                         target=self._pump, args=(*ends, len(self.carried) - 1), daemon=True

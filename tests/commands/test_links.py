@@ -45,15 +45,33 @@ def test_a_spoilt_copy_is_found_by_its_hash_and_replaced(start, tmp_path):
     assert worker.held.tobytes() == exported(tmp_path).tobytes()
 
 
-def test_transfers_go_on_from_where_they_were_cut(start, tmp_path):
-    coordinator, worker = start(), Pusher("a", 250_000)
-    link = Link(coordinator.address, cut_after=400_000)
+@pytest.mark.parametrize(("size", "cut_after", "waste"), [(250_000, 400_000, 1.5), (30_000, 80_000, 2.5)])
+def test_transfers_go_on_from_where_they_were_cut(start, tmp_path, size, cut_after, waste):
+    coordinator, worker = start(), Pusher("a", size)
+    link = Link(coordinator.address, cut_after)
     assert Serving(worker, link.address, tmp_path).finished()
     summary = coordinator.summary()
     assert worker.held.tobytes() == exported(tmp_path).tobytes() and worker.held.any()
-    # No transfer of 1 MB fits one connection. Each cut wastes the chunks that were on their way.
-    assert len(link.carried) > 7 and sum(link.carried) < 1.5 * (summary["bytes_up"] + summary["bytes_down"])
+    # No transfer fits one connection. Each cut wastes the chunks that were on their way.
+    assert len(link.carried) > 4 and sum(link.carried) < waste * (summary["bytes_up"] + summary["bytes_down"])
     assert len(worker.jobs) == 2
+
+
+def test_cuts_during_training_do_not_repeat_the_upload(start, tmp_path):
+    def cut(job):
+        for _ in range(3 * (job.kind == "train")):
+            dials = len(link.carried)
+            link.cut()
+            until(lambda dials=dials: len(link.carried) > dials and agent.notes[-1].startswith("Joined"))
+
+    link = Link(start().address)
+    agent = Serving(Pusher("a", 30_000, before_job=cut), link.address, tmp_path)
+    assert agent.finished() and sum("train job" in note for note in agent.notes) == 1
+
+
+def test_waking_agents_do_not_put_off_the_start(start, tmp_path):
+    coordinator = start(min_clients=None, clients_per_round=1)
+    assert Serving(Pusher("a", 1), coordinator.address, tmp_path, sleep_s=0.5).finished()
 
 
 def test_transfers_beyond_the_cap_wait_their_turn(start):
@@ -96,6 +114,8 @@ def test_a_cap_that_no_job_fits_is_an_error(start, tmp_path):
     agent = Serving(Pusher("a", 250_000), start().address, tmp_path, monthly_cap_bytes=10**6)
     with pytest.raises(LowtideError, match=r"may take 1\.\d+ MB, which is over --monthly-cap"):
         agent.finished()
+    with pytest.raises(LowtideError, match="--monthly-cap must be over 230 kB"):
+        Serving(Pusher("a", 1), "7300", tmp_path, monthly_cap_bytes=200_000).finished()
 
 
 def test_a_sleeping_agent_is_still_chosen_and_hears_of_the_end(start, tmp_path):

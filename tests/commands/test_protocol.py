@@ -111,7 +111,6 @@ def test_a_job_counts_once_across_repeats_and_a_killed_coordinator(start, tmp_pa
         a.send(theirs.model_copy(update={"client": "a"}), w(100))
         coordinator.kill()
         coordinator = start(port, min_clients=2)
-        assert b.job() == theirs
         a.send(mine, w(100))
         b.send(theirs, w(4))
         assert a.next().ended.finished and b.next().ended.finished

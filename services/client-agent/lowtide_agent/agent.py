@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Protocol
 
@@ -124,6 +125,8 @@ class _Service:
                 last = instruction.job.kind == "evaluate"
                 with suppress(JobClosed):
                     self._do(link, instruction)
+                if not self._model.digest:
+                    link.redial()  # Its next job must be priced with a snapshot.
             patience_s = LINGER_S if self._agent.sleep_s and not last else None
         return instruction
 
@@ -146,7 +149,8 @@ class _Service:
         answer = self._outbox(instruction.run_id).answer(job, work)
         if answer.error:
             self._agent.problem(answer.error)
-        refusal = link.persist(lambda line: line.submit(ref, answer))
+        tries = count()
+        refusal = link.persist(lambda line: line.submit(ref, answer, retry=next(tries) > 0))
         energy = f"{format_joules(answer.report.energy_j)} ({answer.report.energy_kind})"
         outcome = f"refused: {refusal}" if refusal else f"{format_bytes(len(answer.payload))} sent"
         self._agent.note(f"Round {job.round}, {job.kind} job {job.id}: {energy}, {outcome}.")

@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 from lowtide import files
 from lowtide.errors import LowtideError
 
-# Bytes are written down this far ahead of their use, so that a crash can only overstate the count.
+# Bytes are written down ahead of their use, by this or a thousandth of the cap,
+# so that a crash can only overstate the count.
 _ADVANCE_BYTES = 1 << 16
 
 
@@ -54,7 +55,7 @@ class Allowance:
             usage = self._current()
             usage.used_bytes += size
             if usage.used_bytes > self._saved_bytes:
-                self._save(usage.used_bytes + _ADVANCE_BYTES)
+                self._save(usage.used_bytes + max(_ADVANCE_BYTES, self.cap_bytes // 1000))
 
     def close(self) -> None:
         with self._lock:

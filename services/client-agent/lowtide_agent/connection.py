@@ -18,10 +18,12 @@ _Result = TypeVar("_Result")
 def _pauses(longest_s: float) -> Iterator[float]:
     """Growing and jittered, so that a fleet does not redial in step."""
     # Its own generator: the global one is seeded for the job that is training meanwhile.
-    jitter, pause_s = random.SystemRandom(), 0.1
+    jitter, pause_s, paused_s = random.SystemRandom(), 0.1, 0.0
     while True:
         yield pause_s * jitter.uniform(0.5, 1)
-        pause_s = min(2 * pause_s, longest_s)
+        # Only a long outage earns long pauses. In a short one, a job may be waiting.
+        paused_s += pause_s
+        pause_s = min(2 * pause_s, max(LONGEST_PAUSE_S, paused_s / 50), longest_s)
 
 
 class Connection:
@@ -44,10 +46,15 @@ class Connection:
         self._line = Line(address)
         self._inbox: queue.SimpleQueue[pb.Instruction | Exception] = queue.SimpleQueue()
         self._over = threading.Event()
+        self._last_job = ("", 0)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def close(self) -> None:
         self._over.set()
+        self._line.close()
+
+    def redial(self) -> None:
+        """Join again, to say something new."""
         self._line.close()
 
     def next_instruction(self, patience_s: float | None = None) -> pb.Instruction | None:
@@ -88,6 +95,11 @@ class Connection:
 
     def _hear(self, instruction: pb.Instruction) -> None:
         self._tell("")
+        if instruction.HasField("job"):
+            # A new line brings the open job again, though it is already in hand.
+            last, self._last_job = self._last_job, (instruction.run_id, instruction.job.id)
+            if last == self._last_job:
+                return
         self._inbox.put(instruction)
         if instruction.HasField("ended"):
             self._over.set()

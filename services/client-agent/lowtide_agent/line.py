@@ -1,6 +1,7 @@
 """One connection to the coordinator. When it is cut it stays cut, and the agent dials another."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -14,6 +15,7 @@ from lowtide.wire import coordinator_pb2_grpc as pb_grpc
 from lowtide.worker.outbox import Answer
 
 _REFUSALS = (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.UNIMPLEMENTED)
+_LARGEST_BATCH_BYTES = 1 << 24
 
 
 class Cut(Exception):
@@ -24,9 +26,9 @@ class JobClosed(Exception):
     """The coordinator no longer wants an answer."""
 
 
-def _parts(ref: pb.JobRef, payload: bytes, offset: int) -> Iterator[pb.UploadPart]:
-    size = wire.chunk_bytes(len(payload))
-    for start in range(offset, len(payload), size):
+def _parts(ref: pb.JobRef, payload: bytes, offset: int, most_bytes: int) -> Iterator[pb.UploadPart]:
+    size = min(wire.chunk_bytes(len(payload)), most_bytes)
+    for start in range(offset, min(len(payload), offset + most_bytes), size):
         yield pb.UploadPart(job=ref, offset=start, data=payload[start : start + size])
 
 
@@ -35,6 +37,8 @@ class Line:
         self._channel = grpc.insecure_channel(address, wire.CHANNEL_OPTIONS)
         self._stub = pb_grpc.CoordinatorStub(self._channel)
         self._closed = threading.Event()
+        self._heard_s = time.monotonic()
+        self._batch_bytes = wire.SMALL_BYTES
 
     def close(self) -> None:
         self._closed.set()
@@ -50,20 +54,30 @@ class Line:
             for chunk in self._stub.Download(
                 pb.DownloadRequest(job=ref, held_digest=held_digest, offset=offset)
             ):
+                self._heard_s = time.monotonic()
                 yield chunk.data
 
-    def submit(self, ref: pb.JobRef, answer: Answer) -> str:
+    def submit(self, ref: pb.JobRef, answer: Answer, *, retry: bool = False) -> str:
         """Send as much of an answer as the coordinator lacks. Gives the reason if it was refused."""
         payload = answer.payload
         submission = pb.Submission(job=ref, report=wire.to_proto(answer.report, pb.Report))
-        if len(payload) <= wire.SMALL_BYTES:
+        if len(payload) <= (wire.SMALLEST_CHUNK_BYTES if retry else wire.SMALL_BYTES):
             submission.payload = payload
         else:
             submission.payload_bytes, submission.payload_digest = len(payload), digest(payload)
         with self._calling():
             while (receipt := self._stub.Submit(submission)).HasField("upload_from"):
-                self._stub.Upload(_parts(ref, payload, receipt.upload_from))
+                self._upload(ref, payload, receipt.upload_from)
         return receipt.refusal
+
+    def _upload(self, ref: pb.JobRef, payload: bytes, offset: int) -> None:
+        """A few seconds' worth. Any more would fill the link's buffers, and hold heartbeats up."""
+        began_s = time.monotonic()
+        self._stub.Upload(_parts(ref, payload, offset, self._batch_bytes))
+        self._heard_s = time.monotonic()
+        quick = self._heard_s - began_s < wire.HEARTBEAT_S / 10
+        batch_bytes = 2 * self._batch_bytes if quick else self._batch_bytes // 2
+        self._batch_bytes = min(max(batch_bytes, wire.SMALLEST_CHUNK_BYTES), _LARGEST_BATCH_BYTES)
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
@@ -81,7 +95,11 @@ class Line:
             raise Cut("no answer to a heartbeat") from None
 
     def _beat(self) -> None:
-        with suppress(Cut, LowtideError), self._calling():
-            while not self._closed.wait(wire.HEARTBEAT_S):
+        """A heartbeat's answer can be stuck behind a download, so chunks count as signs of life too."""
+        while not self._closed.wait(wire.HEARTBEAT_S):
+            sent_s = time.monotonic()
+            with suppress(Cut, LowtideError), self._calling():
                 self._stub.Heartbeat(pb.Nothing(), timeout=wire.HEARTBEAT_S)
-        self.close()
+                self._heard_s = time.monotonic()
+            if self._heard_s < sent_s:
+                self.close()

@@ -19,6 +19,10 @@ class Spent(Exception):
 
 class Metering:
     def __init__(self, folder: Path, target: tuple[str, int], cap_bytes: int) -> None:
+        if cap_bytes < (least_bytes := HEADROOM_BYTES + 4 * _MESSAGE_BYTES):
+            raise LowtideError(
+                f"--monthly-cap must be over {format_bytes(least_bytes + 1000)}, to leave room for a job."
+            )
         self.allowance = Allowance(folder / "allowance.json", cap_bytes)
         self._gate = Tollgate(target, self.allowance)
         self.address = self._gate.address

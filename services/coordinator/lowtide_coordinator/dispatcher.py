@@ -14,7 +14,7 @@ from lowtide_coordinator.presence import Presence, Session
 
 # With no `min_clients`, a run starts once two agents are in and no other has come for this long.
 GATHERING_S = 5.0
-# After the end, absent agents have this long to hear of it. They redial more often than that.
+# After the end, absent agents have this long to hear of it. After a short outage they redial sooner.
 LAST_CALL_S = 5.0
 CLOCK_POLL_S = 0.05
 POLL_S = 0.5
@@ -28,6 +28,7 @@ class Dispatcher:
     def __init__(self, run: Run, thread: Executor, *, min_clients: int | None) -> None:
         self.run = run
         self.jobs: dict[int, Job] = {}
+        self.knows_jobs = asyncio.Event()  # After a restart, `jobs` is empty while agents gather.
         self._thread = thread
         self._min_clients = min_clients
         self._presence = Presence(run.engine.clients.values(), run.settings.run.reconnect_timeout)
@@ -48,13 +49,15 @@ class Dispatcher:
         async with self._door:
             if name in presence.sessions and presence.sessions[name].instance != instance:
                 raise Refused(f"An agent named {name!r} is already connected. Give this one another --name.")
-            await self._call(self._join, hello, None if self.run.started else presence.available())
+            others = None if self.run.started else presence.available()
+            await self._call(self._join, hello, others)
             session = Session(instance, [job for job in self.jobs.values() if job.client == name])
             presence.arrive(hello.client, session)
         if self._finished is not None:
             session.queue.put_nowait(self._finished)
             self._untold.discard(name)
-        self._joined_s = time.monotonic()
+        if others is not None and name not in others:  # One that only woke is no newcomer.
+            self._joined_s = time.monotonic()
         self._changed.set()
         return session
 
@@ -144,6 +147,7 @@ class Dispatcher:
                 if session := self._presence.sessions.get(job.client):
                     session.queue.put_nowait(job)
         self.jobs = {job.id: job for job in open_jobs}
+        self.knows_jobs.set()
 
     async def _expire(self) -> None:
         late = time.monotonic() - self._sent_s > self.run.settings.run.job_timeout
@@ -155,6 +159,7 @@ class Dispatcher:
 
     def _end(self, *, finished: bool) -> None:
         self._finished, self.jobs = finished, {}
+        self.knows_jobs.set()
         self._untold = self.run.engine.clients.keys() - self._presence.sessions.keys()
         for session in self._presence.sessions.values():
             session.queue.put_nowait(finished)

@@ -71,14 +71,14 @@ class Service(pb_grpc.CoordinatorServicer):
         return request
 
     async def Download(self, request: pb.DownloadRequest, context: Context) -> None:  # type: ignore[override]
-        job = self._open_job(request.job)
+        job = await self._open_job(request.job)
         if not (download := job and self._download(job, request.held_digest)):
             await context.abort(grpc.StatusCode.NOT_FOUND, "That job is not open.")
         async with _transferring(context, self._dispatcher.fail):
             await self._transfers.send(download, request.offset, context.write)
 
     async def Submit(self, request: pb.Submission, context: Context) -> pb.Receipt:
-        if not (job := self._open_job(request.job)):
+        if not (job := await self._open_job(request.job)):
             return pb.Receipt()
         small = request.WhichOneof("what") != "payload_digest"
         payload: bytes | Path = request.payload
@@ -100,7 +100,7 @@ class Service(pb_grpc.CoordinatorServicer):
 
     async def Upload(self, parts: AsyncIterator[pb.UploadPart], context: Context) -> pb.Nothing:
         first = await anext(parts, pb.UploadPart())
-        if self._open_job(first.job):
+        if await self._open_job(first.job):
             async with _transferring(context, self._dispatcher.fail):
                 await self._transfers.receive(first, parts)
         return pb.Nothing()
@@ -137,7 +137,8 @@ class Service(pb_grpc.CoordinatorServicer):
             code, text = grpc.StatusCode.UNAVAILABLE, "The coordinator is stopping."
         return await context.abort(code, text)
 
-    def _open_job(self, ref: pb.JobRef) -> Job | None:
+    async def _open_job(self, ref: pb.JobRef) -> Job | None:
+        await self._dispatcher.knows_jobs.wait()
         job = self._dispatcher.jobs.get(ref.job_id)
         return job if job and (ref.run_id, ref.client) == (self._run_id, job.client) else None
 

@@ -43,6 +43,8 @@ class Engine(Books):
         self._failures = Failures()
         for name, standing in self.state.standings.items():
             self._overrule(name, standing)
+        for entry in self.step.values():
+            self._note_model(entry)
 
     def admit(self, hello: Hello) -> None:
         """Take a client in. The first one fixes the task for the rest."""
@@ -159,9 +161,6 @@ class Engine(Books):
         commit: Commit = _STEPS[self.state.phase].commit(self)
         if commit.record and (cause := self._ending(self.next_time_s())):
             self.state.ended_by, self.state.hold = cause, None
-        for entry in self.step.values():
-            if entry.job.model_digest and entry.outcome not in ("lost", "declined"):
-                self.state.standings[entry.job.client].held_digest = entry.job.model_digest
         self._failures.note(self.step.values())
         self.state.step_first_job, self.step = None, {}
         return commit
@@ -191,7 +190,12 @@ class Engine(Books):
     def _book(self, entry: Entry, **changes: object) -> Entry:
         entry = self.step[entry.job.id] = entry.model_copy(update=changes)
         self.ledger.settle(entry)
+        self._note_model(entry)
         return entry
+
+    def _note_model(self, entry: Entry) -> None:
+        if entry.job.model_digest and entry.outcome in ("accepted", "refused", "failed"):
+            self.state.standings[entry.job.client].held_digest = entry.job.model_digest
 
     def _cheapest_g(self, clients: list[Client], grid: Grid, hope: Literal["mean", "low"]) -> float:
         steps = self.methods.least_steps

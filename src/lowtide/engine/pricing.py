@@ -10,10 +10,10 @@ from lowtide.carbon.grid import OFF_GRID, Grid
 from lowtide.compression import Codings
 from lowtide.engine import downlink
 from lowtide.engine.schedule import rate_scale
-from lowtide.engine.state import State
+from lowtide.engine.state import Standing, State
 from lowtide.layout import Layout
 from lowtide.ledger import MARGIN, Entry, grams
-from lowtide.messages import Client, Job, JobKind
+from lowtide.messages import Client, Coding, Job, JobKind
 from lowtide.settings import Settings
 from lowtide.weights.changes import largest_changes
 
@@ -67,6 +67,16 @@ class Pricing:
             self._quotes[client.name, kind, steps] = quote
         return quote
 
+    def transfer_bytes(self, client: Client, state: State) -> int:
+        """The most that a training job would move in the next round."""
+        standing = state.standings[client.name]
+        return self._download_bytes(standing.held_digest, state) + self._largest(
+            self._coding(standing, state)
+        )
+
+    def _coding(self, standing: Standing, state: State) -> Coding:
+        return self.codings.up(state.round + 1 - standing.last_round)
+
     def cost_g(self, client: Client, kind: JobKind, grid: Grid) -> float:
         return self.quote(client, kind).cost_g(grid.reading(client.region).gco2_per_kwh)
 
@@ -87,7 +97,7 @@ class Pricing:
             "committed_job": standing.committed_job,
         }
         if kind == "train":
-            coding = self.codings.up(round_ - standing.last_round)
+            coding = self._coding(standing, state)
             particulars |= {"coding": coding, "most_upload_bytes": self._largest(coding)}
         job = quote.job.model_copy(update=particulars)
         known_kind = OFF_GRID if client.region == OFF_GRID else str(grid.provenance)

@@ -7,7 +7,8 @@ from lowtide.carbon import Grid
 from lowtide.engine.books import Books
 from lowtide.engine.state import Hold
 from lowtide.errors import blame
-from lowtide.messages import Client
+from lowtide.ledger import MARGIN, grams
+from lowtide.messages import Client, Job
 from lowtide.selection import Candidate, View
 from lowtide.units import HOUR_S
 
@@ -17,13 +18,19 @@ LEAST_DELAY_S = 60.0
 def _candidate(books: Books, client: Client, grid: Grid) -> Candidate:
     standing, quote = books.state.standings[client.name], books.pricing.quote(client, "train")
     gco2_per_kwh, battery = grid.reading(client.region).gco2_per_kwh, books.batteries.get(client.name)
+    transfer_bytes = books.pricing.transfer_bytes(client, books.state)
+
+    def cost_g(job: Job) -> float:
+        """The very sum that will be reserved, so that what a selector can afford is never dropped."""
+        return grams(MARGIN * client.profile.energy_j(client.most_flops(job), transfer_bytes), gco2_per_kwh)
+
     return Candidate(
         name=client.name,
         region=client.region,
         samples=client.samples,
         gco2_per_kwh=gco2_per_kwh,
-        cost_g=quote.cost_g(gco2_per_kwh),
-        overhead_g=books.pricing.quote(client, "train", 0).cost_g(gco2_per_kwh),
+        cost_g=cost_g(quote.job),
+        overhead_g=cost_g(books.pricing.quote(client, "train", 0).job),
         steps=quote.job.steps,
         duration_s=quote.duration_s,
         utility=standing.utility,

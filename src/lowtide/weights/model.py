@@ -73,9 +73,12 @@ class Model(Mapping[str, Array]):
                     owed[stretch.span] -= to_spectrum(moved.reshape(stretch.kernels))
                 continue
             for where, values in blocks:
-                moved = self._move(stretch, where, values)
                 if owed is not None:
-                    owed[stretch.span][where] -= moved
+                    owed[stretch.span][where] -= self._move(stretch, where, values)
+                elif isinstance(where, slice) or stretch.dtype != values.dtype:
+                    self._move(stretch, where, values)
+                else:  # An agent's usual case. The same sums, which the coordinator has already checked.
+                    np.add.at(self.snapshot[stretch.place].view(stretch.dtype), where, values)
 
     def _move(self, stretch: Stretch, where: slice | Array, values: Array) -> Array:
         weights = self.snapshot[stretch.place].view(stretch.dtype)

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 PROTOCOL_VERSION = 1
 # Up to this size a download comes with its job, and a payload with its report.
 SMALL_BYTES = 1 << 17
+SMALLEST_CHUNK_BYTES = 1 << 14
 HEARTBEAT_S = 30.0
 
 SERVER_OPTIONS = [
@@ -31,7 +32,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 def chunk_bytes(size: int) -> int:
     """A cut wastes the chunk that it falls in, so a transfer has many."""
-    return min(max(size // 32, 1 << 14), 1 << 20)
+    return min(max(size // 32, SMALLEST_CHUNK_BYTES), 1 << 18)
 
 
 def to_proto(message: BaseModel, kind: type[_Proto]) -> _Proto:
