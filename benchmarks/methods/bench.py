@@ -20,6 +20,8 @@ CIFAR, FASHION = "CIFAR-10", "Fashion-MNIST"
 # The methods were tuned on seeds from 100 up, starting on 3 February, 12 May, 18 August and 3 November.
 STARTS = ["2021-01-20", "2021-03-17", "2021-06-09", "2021-09-22", "2021-12-01"]
 SEEDS = range(1, 6)
+# Loses next to nothing, for the suites that are about something other than compression.
+MILD = "compression={method='fixed', downlink=false}"
 
 
 @dataclass(frozen=True)

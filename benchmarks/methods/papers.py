@@ -3,7 +3,7 @@
 from statistics import fmean, variance
 
 from benchmarks.methods import charts
-from benchmarks.methods.bench import CIFAR, SEEDS, Bench, Case, budget, first_reaching, table
+from benchmarks.methods.bench import CIFAR, MILD, SEEDS, Bench, Case, budget, first_reaching, table
 from benchmarks.methods.screening import CORRUPT
 from lowtide import fleet
 from lowtide.carbon import open_source
@@ -59,8 +59,8 @@ def harvesting(bench: Bench) -> None:
             *("run.rounds=300", "run.clients_per_round=25", "run.deadline=300h", "fleet.clients=100"),
             *("training={learning_rate=0.02, schedule='constant'}", f"fleet.harvest.probability={chance}"),
         ]
-        arms = ("eh-fedsag", "eh-fedavg", "lowtide")
-        trials = bench.run({arm: [bench.settings(case, arm, *setting) for case in cases] for arm in arms})
+        arms = {"eh-fedsag": [*setting, MILD], "eh-fedavg": [*setting, MILD], "lowtide": setting}
+        trials = bench.run({arm: [bench.settings(case, arm, *arms[arm]) for case in cases] for arm in arms})
         found = panels[f"P_h = {chance}"] = Comparison.of(trials)
         for arm, line in zip(found.arms, found.table()[1:], strict=True):
             late = fmean(variance(100 * point.score for point in trial.last) for trial in trials[arm.arm])

@@ -105,6 +105,7 @@ class Store:
                 f"{self._folder} is in state format {version}, and this Lowtide reads up to "
                 f"{FORMAT_VERSION}. Upgrade Lowtide."
             )
+        self._db.execute("PRAGMA page_size = 16384")  # Fewer pages for each payload.
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
         if not version:

@@ -25,15 +25,17 @@ class ModelCopy:
         if not self._path.exists() or self._path.stat().st_size != packing.snapshot_bytes:
             # Built from the same seed or the same pretrained weights, it is the run's first model already.
             files.overwrite(self._path, [untrained().snapshot], durable=False)
+        self._in_hand: Array | None = None  # from catching up until the job reads it
         self.digest = digest(self.read().data)
         self.downloaded_bytes = 0  # for the latest job
 
     def read(self) -> Array:
-        return files.read_array(self._path, self._packing.snapshot_bytes)
+        snapshot, self._in_hand = self._in_hand, None
+        return files.read_array(self._path, self._packing.snapshot_bytes) if snapshot is None else snapshot
 
     def bring_to(self, job: Job, sent: bytes, fetch: Fetch) -> None:
         """Hold the job's model. `sent` came with the job. If a fetch is cut, call again to go on."""
-        self.downloaded_bytes = 0
+        self.downloaded_bytes, self._in_hand = 0, None
         if not job.model_digest:
             return
         if self.digest == job.model_digest:
@@ -74,12 +76,12 @@ class ModelCopy:
             self.digest = ""
         else:
             files.overwrite(self._path, [snapshot], durable=False)
-            self.digest = digest(snapshot.data)
+            self.digest, self._in_hand = digest(snapshot.data), snapshot
 
     def _caught_up(self, content: bytes | memoryview) -> Array:
         """Broadcasts are sent only if they come to less than a snapshot, so the size says which this is."""
         if len(content) == self._packing.snapshot_bytes:
-            return np.frombuffer(content, np.uint8)
+            return np.require(np.frombuffer(content, np.uint8), requirements="W")
         model, reader = Model(self._packing, self.read()), Reader(content)
         while reader:
             model.apply(reader.block())
