@@ -22,9 +22,7 @@ from lowtide_cli import asking
 
 # The size, and the clients in a round.
 CASES = {
-    "200x100k": (rig.Size(200, 10**5, 12), 200),
     "2000x100k": (rig.Size(2000, 10**5, 12), 200),
-    "2000x1M": (rig.Size(2000, 10**6, 12), 200),
     "10x120M": (rig.Size(10, 120 * 10**6, 4), 10),
 }
 PROBE_S = 0.05
