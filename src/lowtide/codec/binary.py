@@ -51,7 +51,7 @@ def inflate(data: memoryview, size: int) -> bytes:
     decompressor = zlib.decompressobj(wbits=-15)
     try:
         plain = decompressor.decompress(data, size + 1)
-    except zlib.error as error:
+    except zlib.error as error:  # type: ignore[misc]  # Its stub calls the class an instance.
         raise CodecError("The payload is malformed: a stream is not valid DEFLATE.") from error
     whole = decompressor.eof and not decompressor.unused_data
     require(whole and len(plain) == size, "a stream is not of its declared length")
