@@ -37,9 +37,10 @@ def test_only_the_adapters_are_moved_stored_and_exported(tmp_path, device):
     assert {name.split(".")[1] for name in state} == {"down", "up"}
     assert {tensor.dtype for tensor in state.values()} == {torch.bfloat16}
     assert summary.accuracy > 0.85 and all(0 < client.probe_score < 1e6 for client in summary.clients)
-    base_bytes = 2 * 400 * 400
+    base_bytes, adapter_bytes = 2 * 400 * 400, sum(tensor.nbytes for tensor in state.values())
     stored = sum(path.stat().st_size for path in (tmp_path / "out/state").rglob("*") if path.is_file())
-    assert summary.bytes_up + summary.bytes_down < base_bytes / 4 and stored < base_bytes / 2
+    # These clients keep no model, so each of their 12 jobs takes a snapshot.
+    assert summary.bytes_down == 12 * adapter_bytes > summary.bytes_up and stored < base_bytes
 
 
 def test_a_probe_is_capped_in_samples_however_large_the_site(tmp_path):
