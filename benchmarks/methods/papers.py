@@ -59,8 +59,11 @@ def harvesting(bench: Bench) -> None:
             *("run.rounds=300", "run.clients_per_round=25", "run.deadline=300h", "fleet.clients=100"),
             *("training={learning_rate=0.02, schedule='constant'}", f"fleet.harvest.probability={chance}"),
         ]
-        arms = {"eh-fedsag": [*setting, MILD], "eh-fedavg": [*setting, MILD], "lowtide": setting}
-        trials = bench.run({arm: [bench.settings(case, arm, *arms[arm]) for case in cases] for arm in arms})
+        arms = {arm: (arm, *setting, MILD) for arm in ("eh-fedsag", "eh-fedavg", "lowtide")}
+        arms["lowtide, auto"] = ("lowtide", *setting)
+        trials = bench.run(
+            {label: [bench.settings(case, *arm) for case in cases] for label, arm in arms.items()}
+        )
         found = panels[f"P_h = {chance}"] = Comparison.of(trials)
         for arm, line in zip(found.arms, found.table()[1:], strict=True):
             late = fmean(variance(100 * point.score for point in trial.last) for trial in trials[arm.arm])
