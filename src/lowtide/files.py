@@ -32,7 +32,7 @@ def move(source: Path, target: Path, *, durable: bool) -> None:
         _flush(target.parent)
 
 
-def write_whole(path: Path, content: bytes | memoryview, *, durable: bool) -> None:
+def write_whole(path: Path, content: bytes, *, durable: bool) -> None:
     partial = path.with_name(f".{path.name}.part")
     partial.write_bytes(content)
     move(partial, path, durable=durable)

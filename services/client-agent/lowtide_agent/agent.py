@@ -131,7 +131,9 @@ class _Service:
         return instruction
 
     def _outbox(self, run_id: str) -> Outbox:
-        return self._outboxes.setdefault(run_id, Outbox(self._folder, run_id, self._name, durable=True))
+        if run_id not in self._outboxes:
+            self._outboxes[run_id] = Outbox(self._folder, run_id, self._name, durable=True)
+        return self._outboxes[run_id]
 
     def _do(self, link: Connection, instruction: pb.Instruction) -> None:
         job = wire.from_proto(instruction.job, Job)

@@ -30,6 +30,10 @@ class Quote:
         return grams(MARGIN * self.energy_j, gco2_per_kwh)
 
 
+def reservation_j(client: Client, flops: float, transferred_bytes: int) -> float:
+    return MARGIN * client.profile.energy_j(flops, transferred_bytes)
+
+
 def _load(client: Client, job: Job, download_bytes: int) -> tuple[float, int]:
     return client.most_flops(job), (0 if job.kind == "snapshot" else download_bytes) + job.most_upload_bytes
 
@@ -102,7 +106,7 @@ class Pricing:
         job = quote.job.model_copy(update=particulars)
         known_kind = OFF_GRID if client.region == OFF_GRID else str(grid.provenance)
         load = _load(client, job, download_bytes)
-        reserved_j = MARGIN * client.profile.energy_j(*load)
+        reserved_j = reservation_j(client, *load)
         # Uncompressed, the first model would be sent too, but no model would be sent to a client twice.
         dense = bool(download_bytes or (state.model_digest and not state.round))
         return Entry(
@@ -123,9 +127,7 @@ class Pricing:
         """What its final evaluation would reserve, after one more round."""
         held_bytes = self._download_bytes(state.standings[client.name].held_digest, state)
         download_bytes = min(held_bytes + self._broadcast_bytes, self._snapshot_bytes)
-        return MARGIN * client.profile.energy_j(
-            *_load(client, self.quote(client, "evaluate").job, download_bytes)
-        )
+        return reservation_j(client, *_load(client, self.quote(client, "evaluate").job, download_bytes))
 
     def _download_bytes(self, held: str, state: State) -> int:
         if not state.model_digest:

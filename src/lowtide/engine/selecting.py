@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from lowtide import seeds
 from lowtide.carbon import Grid
 from lowtide.engine.books import Books
+from lowtide.engine.pricing import reservation_j
 from lowtide.engine.state import Hold
 from lowtide.errors import blame
-from lowtide.ledger import MARGIN, grams
+from lowtide.ledger import grams
 from lowtide.messages import Client, Job
 from lowtide.selection import Candidate, View
 from lowtide.units import HOUR_S
@@ -22,7 +23,7 @@ def _candidate(books: Books, client: Client, grid: Grid) -> Candidate:
 
     def cost_g(job: Job) -> float:
         """The very sum that will be reserved, so that what a selector can afford is never dropped."""
-        return grams(MARGIN * client.profile.energy_j(client.most_flops(job), transfer_bytes), gco2_per_kwh)
+        return grams(reservation_j(client, client.most_flops(job), transfer_bytes), gco2_per_kwh)
 
     return Candidate(
         name=client.name,
