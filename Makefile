@@ -4,13 +4,16 @@ TORCH_INDEX ?=
 TORCH := torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint protos pins
+.PHONY: demo test soak lint protos pins
 
 demo: .venv/.runtime
 	@$(BIN)/lowtide demo
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long"
+
+soak: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

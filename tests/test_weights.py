@@ -21,7 +21,7 @@ LAYOUTS = st.lists(
     st.tuples(st.sampled_from(SHAPES), st.sampled_from([np.float32, np.float16, bfloat16, np.float64])),
     min_size=1,
     max_size=5,
-)
+).filter(lambda layout: any(0 not in shape for shape, _ in layout))
 CODINGS = st.builds(Coding, sparsity=st.floats(0, 0.99), clusters=st.integers(0, 20), grouped=st.booleans())
 
 

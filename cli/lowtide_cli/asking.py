@@ -1,50 +1,71 @@
-"""`lowtide status`. It is run often, so it imports nothing slow."""
+"""A client of the coordinator's REST API. It is used often, so it imports nothing slow."""
 
 import json
-from http.client import HTTPConnection, HTTPException
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from pathlib import Path
 from typing import Any
 
-import typer
-
-from lowtide import addresses
+from lowtide import addresses, locks
 from lowtide.errors import LowtideError
-from lowtide.units import format_bytes, format_grams
 
-PATIENCE_S = 10.0
-
-
-def fetch(address: str) -> dict[str, Any]:
-    where = address.removeprefix("http://").partition("/")[0]
-    connection = HTTPConnection(*addresses.loopback(where), timeout=PATIENCE_S)
-    try:
-        connection.request("GET", "/status")
-        status: dict[str, Any] = json.load(connection.getresponse())
-        status["phase"]
-    except OSError as error:
-        raise LowtideError(
-            f"No coordinator answers at {where} ({error.strerror or error}). "
-            "Give --http the address that it printed for its status."
-        ) from None
-    except (HTTPException, ValueError, KeyError, TypeError):
-        raise LowtideError(f"What answers at {where} is not a coordinator's HTTP address.") from None
-    return status
+CONNECTING_S = 10.0
+ANSWERING_S = 600.0  # Stopping a run or exporting a large model waits for the round to commit.
 
 
-def show(status: dict[str, Any], *, as_json: bool) -> None:
-    if as_json:
-        typer.echo(json.dumps(status, indent=2))
-        return
-    budget_g, score, until = status["budget_g"], status["score"], status["waiting_until"]
-    value = score and score["metrics"].get(status["metric"])
-    lines = {
-        "Round": "{round} of {rounds} ({phase}), {open_jobs} jobs open".format(**status),
-        "Waiting": status["waiting_for"]
-        and f"for {status['waiting_for']}{f', until {until}' if until else ''}",
-        "Clients": "{clients_online} of {clients} online, {clients_excluded} excluded".format(**status),
-        "Score": value is not None and f"{status['metric']} {value:.4g} on {score['samples']:,} samples",
-        "Carbon": format_grams(status["carbon_g"]) + (f" of {format_grams(budget_g)}" if budget_g else ""),
-        "Bytes": f"{format_bytes(status['bytes_up'])} up, {format_bytes(status['bytes_down'])} down",
-    }
-    for title, text in lines.items():
-        if text:
-            typer.echo(f"{title:<8} {text}")
+class Unreachable(LowtideError):
+    """It may only be restarting."""
+
+
+class Coordinator:
+    def __init__(self, state: Path, credential: Path | None = None) -> None:
+        """A `credential` is a copy of its admin.json, on another machine."""
+        self._path, self._local = (credential or state / "admin.json").expanduser(), credential is None
+
+    def ask(self, method: str, route: str, body: object = None) -> Any:
+        with self.response(method, route, body) as response:
+            return json.loads(response.read() or "null")
+
+    @contextmanager
+    def response(self, method: str, route: str, body: object = None) -> Iterator[HTTPResponse]:
+        address, token, tls = self._credential()
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        try:
+            with closing(HTTPConnection(*address)) as connection:
+                connection.sock = socket.create_connection(address, CONNECTING_S)
+                if tls:
+                    trust = ssl.create_default_context(cadata=tls["authority"])
+                    connection.sock = trust.wrap_socket(connection.sock, server_hostname=tls["server_name"])
+                connection.sock.settimeout(ANSWERING_S)
+                connection.request(
+                    method, f"/api/v1{route}", None if body is None else json.dumps(body), headers
+                )
+                if (response := connection.getresponse()).status >= 400:
+                    raise LowtideError(json.load(response)["detail"])
+                yield response
+        except ssl.SSLCertVerificationError:
+            raise LowtideError(f"What answers at {address} is not the coordinator of {self._path}.") from None
+        except (ConnectionError, TimeoutError, socket.gaierror, ssl.SSLError, HTTPException) as error:
+            raise Unreachable(f"No coordinator answers at {address} ({error}).") from None
+        except (ValueError, KeyError):
+            raise LowtideError(f"What answers at {address} is not a coordinator's REST API.") from None
+
+    def _credential(self) -> tuple[addresses.Address, str, dict[str, str] | None]:
+        # While the coordinator is down, another user's program could have its port and take the token.
+        if self._local and not (self._path.exists() and locks.is_held(self._path)):
+            raise Unreachable(
+                f"No coordinator is running on {self._path.parent}. Start `lowtide coordinator`, "
+                "or name the right one with --state or --credential."
+            )
+        try:
+            found = json.loads(self._path.read_bytes())
+            address = addresses.parse(found["local_address" if self._local else "address"])
+            token, tls = found["token"], found["tls"]
+        except (ValueError, KeyError, TypeError):
+            raise LowtideError(f"{self._path} is not a coordinator's admin.json.") from None
+        if not (tls or address.is_loopback):
+            raise LowtideError(f"{self._path} is for plain HTTP, which is not safe beyond loopback.")
+        return address, token, tls

@@ -1,6 +1,7 @@
 """The local cluster of `lowtide up`: the coordinator in this process, and a process for each agent."""
 
 import asyncio
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -8,32 +9,41 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from lowtide import processes
+from lowtide import addresses, invitation, processes
 from lowtide.errors import LowtideError
 from lowtide.fleet import Member
 from lowtide.preparation import Setup
 from lowtide.report.summary import Summary
+from lowtide.run import claim
 from lowtide.settings import Settings
+from lowtide.units import WEEK_S
 from lowtide_cli import stopping
 from lowtide_cli.progress import Progress
-from lowtide_coordinator.service import Addresses, serve
+from lowtide_coordinator.service import Listening, Options, serve_one
 
 MOST_AGENTS = 200
 
 
 def _agent_process(settings: Settings, member: Member, state: Path, pipe: Connection) -> None:
-    """Takes the coordinator's address from `pipe`, and sends back (is fatal, text) for each problem."""
+    """Takes a join string from `pipe`, and sends back (is fatal, text) for each problem."""
     from lowtide.worker.trainer import load_trainer
     from lowtide.worker.worker import Worker
+    from lowtide_agent import enrolment
     from lowtide_agent.agent import Agent
 
     processes.become_child()
     try:
         worker = Worker(load_trainer(settings, settings.fleet.device), member)
+        folder = enrolment.folder_of(state, member.site.name)
         agent = Agent(
-            worker=worker, state=state, note=lambda _: None, problem=lambda text: pipe.send((False, text))
+            worker=worker,
+            folder=folder,
+            note=lambda _: None,
+            problem=lambda text: pipe.send((False, text)),
+            counts_deaths=False,
         )
-        agent.serve(pipe.recv())  # If the run fails, the coordinator says why.
+        # If the run fails, the coordinator says why.
+        agent.serve(enrolment.enrol(folder, member.site.name, invitation.read(pipe.recv())))
     except (LowtideError, OSError) as error:
         pipe.send((True, str(error)))
     else:
@@ -68,16 +78,15 @@ class _Child:
         return message
 
 
-async def _coordinate(
-    setup: Setup, addresses: Addresses, children: list[_Child], progress: Progress
-) -> Summary:
-    def ready(bound: Addresses) -> None:
+async def _coordinate(setup: Setup, options: Options, children: list[_Child], progress: Progress) -> Summary:
+    def ready(bound: Listening) -> None:
         progress.listening(bound)
+        join = bound.desk.invite(WEEK_S, len(children)).join
         for child in children:
             with suppress(ConnectionError):  # It has already failed, and its watcher will say why.
-                child.pipe.send(bound.grpc)
+                child.pipe.send(join)
 
-    serving = asyncio.create_task(serve(setup, addresses, progress, ready))
+    serving = asyncio.create_task(serve_one(setup, options, progress, ready))
     watching: asyncio.Future[Any] = asyncio.gather(*(child.watch(progress) for child in children))
     try:
         await asyncio.wait([serving, watching], return_when=asyncio.FIRST_COMPLETED)
@@ -90,10 +99,14 @@ async def _coordinate(
         await asyncio.gather(serving, watching, return_exceptions=True)
 
 
-def up(setup: Setup, addresses: Addresses, progress: Progress) -> Summary:
+def up(setup: Setup, listen: str, http: str, progress: Progress) -> Summary:
     if len(setup.members) > MOST_AGENTS:
         raise LowtideError(f"`up` starts a process for each client, {MOST_AGENTS} at most. Use `simulate`.")
-    children = []
+    state, children = setup.state_folder / "coordinator", []
+    options = Options(state=state, listen=addresses.parse(listen), http=addresses.parse(http))
+    claim(setup)
+    # Its secrets last only as long as it does, since a run's folder gets passed around.
+    shutil.rmtree(state, ignore_errors=True)
     with processes.children() as context:
         with processes.starting():
             for member in setup.members:
@@ -103,4 +116,9 @@ def up(setup: Setup, addresses: Addresses, progress: Progress) -> Summary:
                 process.start()
                 theirs.close()
                 children.append(_Child(member.site.name, process, ours))
-        return stopping.run(_coordinate(setup, addresses, children, progress))
+        try:
+            summary = stopping.run(_coordinate(setup, options, children, progress))
+        finally:
+            shutil.rmtree(state, ignore_errors=True)
+    shutil.rmtree(setup.clients_folder, ignore_errors=True)
+    return summary

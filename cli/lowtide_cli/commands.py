@@ -1,4 +1,4 @@
-"""The commands and their options. Each imports what it needs when it runs, so that help is quick."""
+"""The command line, and the commands that work on one machine. Each imports what it needs when it runs."""
 
 from itertools import count
 from pathlib import Path
@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from lowtide.errors import LowtideError
+from lowtide_cli import operating, services
+from lowtide_cli.options import Http, Json, Listen, Overrides, RunFile
 
 app = typer.Typer(
     help="Federated learning that keeps to a carbon budget.",
@@ -17,24 +18,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-COORDINATOR = "127.0.0.1:7300"
-STATUS = "127.0.0.1:7301"
 ANY_PORT = "127.0.0.1:0"
 DEMO = Path(__file__).with_name("demo.toml")
 
-RunFile = Annotated[Path, typer.Argument(metavar="RUN.toml", help="The run file.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The run's folder. Naming it again resumes the run.")]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Override the run file. Repeatable."),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Listen = Annotated[
-    str, typer.Option(metavar="ADDRESS", help="Loopback address for agents. Port 0 takes a free one.")
-]
-Http = Annotated[
-    str, typer.Option(metavar="ADDRESS", help="Loopback address for /status, /healthz and /metrics.")
-]
 Workers = Annotated[
     int | None, typer.Option(min=1, max=10_000, help="Training processes. [default: one for each core]")
 ]
@@ -82,10 +69,9 @@ def up(
 ) -> None:
     """Run a coordinator and agent processes here, over gRPC."""
     from lowtide_cli import cluster, terminal
-    from lowtide_coordinator.service import Addresses
 
     with terminal.prepared(run_file, overrides, out, made_up=True) as (setup, progress):
-        summary = cluster.up(setup, Addresses(grpc=listen, http=http), progress)
+        summary = cluster.up(setup, listen, http, progress)
     terminal.print_summary(summary, out, json=json)
 
 
@@ -151,107 +137,5 @@ def estimate(
     estimating.show(estimating.run(run_file, overrides or [], bandwidth), json=json)
 
 
-@app.command()
-def status(
-    http: Annotated[str, typer.Option(metavar="ADDRESS", help="The coordinator's HTTP address.")] = STATUS,
-    json: Json = False,
-) -> None:
-    """Show how a coordinator's run is going."""
-    from lowtide_cli import asking
-
-    asking.show(asking.fetch(http), as_json=json)
-
-
-@app.command()
-def coordinator(
-    run_file: RunFile,
-    out: Out,
-    overrides: Overrides = None,
-    json: Json = False,
-    listen: Listen = COORDINATOR,
-    http: Http = STATUS,
-) -> None:
-    """Coordinate one run for agents that are started separately."""
-    from lowtide_cli import stopping, terminal
-    from lowtide_coordinator.service import Addresses, serve
-
-    with terminal.prepared(run_file, overrides, out, made_up=False) as (setup, progress):
-        summary = stopping.run(serve(setup, Addresses(grpc=listen, http=http), progress, progress.listening))
-    terminal.print_summary(summary, out, json=json)
-
-
-@app.command()
-def agent(
-    run_file: Annotated[Path, typer.Argument(metavar="RUN.toml", help="A run file with this site's [task].")],
-    region: Annotated[str, typer.Option(help="This site's grid region, as the carbon source names it.")],
-    coordinator: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="The coordinator to dial.")
-    ] = COORDINATOR,
-    name: Annotated[str | None, typer.Option(help="The client's name. [default: the host's]")] = None,
-    index: Annotated[
-        int | None,
-        typer.Option(
-            min=0, help="Play this client of the file's [fleet], counting from 0, with its share of the data."
-        ),
-    ] = None,
-    profile: Annotated[
-        str | None,
-        typer.Option(
-            help="A device's name, or watts=W,gflops=G,mbit_s=M. [default: server, or gpu-server on a GPU]"
-        ),
-    ] = None,
-    device: Annotated[
-        str, typer.Option(help="cpu, cuda or cuda:N. auto takes CUDA if it is there.")
-    ] = "auto",
-    state: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where to keep the model and finished jobs.")
-    ] = Path("~/.local/state/lowtide"),
-    monthly_cap: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="The most bytes to move in a month, such as 500MB.")
-    ] = None,
-    sleep: Annotated[
-        str, typer.Option(metavar="DURATION", help="Hang up for this long when there is no job, such as 10m.")
-    ] = "0",
-    overrides: Overrides = None,
-) -> None:
-    """Train on this site's data until the run ends."""
-    from lowtide import addresses, runfile
-    from lowtide_cli import single_agent
-
-    addresses.loopback(coordinator)
-    settings = runfile.load(run_file, overrides or ())
-    link = {"sleep": sleep, "monthly-cap": monthly_cap}
-    options = single_agent.Options(
-        name=name, index=index, region=region, profile=profile, device=device, state=state, **link
-    )
-    if not single_agent.build(settings, options).serve(coordinator):
-        raise LowtideError("The run stopped on an error. The coordinator's output says why.")
-
-
-@app.command()
-def feed(
-    trace: Annotated[str, typer.Argument(help='A trace file, or "bundled".')],
-    redis: Annotated[
-        str, typer.Option(metavar="URL", envvar="LOWTIDE_REDIS", help="Where to publish.")
-    ] = "redis://127.0.0.1:6379",
-    speed: Annotated[float, typer.Option(help="Grid seconds for each real second.")] = 3600,
-    start: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Such as 2021-04-01T00:00Z. [default: a week into the trace]"),
-    ] = None,
-    http: Http = "127.0.0.1:7302",
-) -> None:
-    """Replay grid history into Redis, for a coordinator to read."""
-    from lowtide import carbon, units
-    from lowtide_cli import stopping
-    from lowtide_feed.service import FeedSettings, serve
-
-    try:
-        start_s = None if start is None else units.parse_time(start)
-    except ValueError as error:
-        raise LowtideError(f"--start: {error}.") from None
-    history = carbon.open_trace(trace, Path())
-    settings = FeedSettings(trace=history, redis_url=redis, speed=speed, start_s=start_s, http=http)
-    stopping.run(
-        serve(settings, lambda url: typer.echo(f"Replaying at {speed:g}x. Status: {url}/status", err=True))
-    )
+app.add_typer(services.app)
+app.add_typer(operating.app)

@@ -16,10 +16,11 @@ from lowtide.report import wording
 from lowtide.status import Status
 
 if TYPE_CHECKING:
-    from lowtide_coordinator.service import Addresses
+    from lowtide_coordinator.service import Listening
 
 REPEATS_SHOWN = 2
 _REFRESH_S = 0.1
+_PROBLEMS_REMEMBERED = 1000
 _PHASES = {
     "snapshot": "Fetching the first model",
     "probe": "Probing",
@@ -98,9 +99,11 @@ class Progress:
 
     def problem(self, client: str, text: str) -> None:
         """A fault that the whole fleet shares is shown for the first few only."""
+        if len(self._problems) > _PROBLEMS_REMEMBERED:
+            self._problems.clear()
         self._problems[text] += 1
         if self._problems[text] <= REPEATS_SHOWN:
             self._console.print(f"{client}: {text}", style="yellow", soft_wrap=True)
 
-    def listening(self, addresses: Addresses) -> None:
-        self.note(f"Coordinator at {addresses.grpc}. Status: {addresses.http}/status")
+    def listening(self, bound: Listening) -> None:
+        self.note(f"Coordinator at {bound.agents}, with its API at {bound.url} and --state {bound.state}")

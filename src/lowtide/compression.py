@@ -19,14 +19,16 @@ TOLERANCE = 0.12
 
 
 class Codings:
-    def __init__(self, section: CompressionSection, packing: Packing) -> None:
-        self._section, self._size = section, packing.size
+    def __init__(self, section: CompressionSection, packing: Packing, *, whole_updates: bool = False) -> None:
+        self._section, self._size, self._whole_updates = section, packing.size, whole_updates
         self.spectral = section.method == "auto" and self._size > LEAST_SURVIVORS // 2
         self._coding = cache(self._choose)
         down = self._coding(BROADCAST_DENSITY)
         self.down = down if section.downlink and down.clusters else None  # or else only snapshots go down
 
     def up(self, waited_rounds: float) -> Coding:
+        if self._whole_updates:
+            return self._coding(1.0)
         waited_rounds = min(max(waited_rounds, USUAL_WAIT_ROUNDS), LONGEST_WAIT_ROUNDS)
         return self._coding(UPDATE_DENSITY * waited_rounds / USUAL_WAIT_ROUNDS)
 

@@ -5,13 +5,14 @@ plain dictionary that the run saves, and all chance comes from the seed, so `up`
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from lowtide import seeds
-from lowtide.carbon.grid import OFF_GRID
+from lowtide.carbon.grid import OFF_GRID, Grid
+from lowtide.engine import Engine, Room, Wait
 from lowtide.fleet import Member
 from lowtide.ledger import Entry
 from lowtide.messages import Battery, Job
@@ -52,6 +53,16 @@ class Conditions:
         self._names = [member.site.name for member in members if member.region == OFF_GRID]
         self._dropout = settings.fleet.dropout if members else 0.0
         self._state = state
+
+    def plan(
+        self, engine: Engine, grid: Grid, online: Collection[str], room: Room | None = None
+    ) -> list[Entry] | Wait:
+        """The engine's next step, on batteries that have charged until now and that its jobs then drain."""
+        batteries = self.batteries(grid.time_s, engine.state.start_s, engine.job_j)
+        planned = engine.plan(grid, online, batteries, room)
+        for entry in () if isinstance(planned, Wait) else planned:
+            self.drain(entry, engine.job_j)
+        return planned
 
     def batteries(self, time_s: float, start_s: float, job_j: Callable[[str], float]) -> dict[str, Battery]:
         """Charge every battery up to `time_s`."""

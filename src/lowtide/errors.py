@@ -22,6 +22,15 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Choose from: {listed}." if names else "None is expected here."
 
 
+@contextmanager
+def reading(key: str) -> Iterator[None]:
+    """Turn a parser's complaint into one about `key`."""
+    try:
+        yield
+    except ValueError as error:
+        raise LowtideError(f"{key}: {error}.") from None
+
+
 def _origin(error: BaseException) -> str:
     """The deepest line of the user's own code that the error passed through."""
     libraries = (sysconfig.get_path("stdlib"), str(Path(__file__).parent), "<")

@@ -15,7 +15,8 @@ from lowtide import initial_model
 from lowtide.audit import UNREMARKABLE
 from lowtide.compression import Codings
 from lowtide.conditions import Conditions
-from lowtide.engine import Engine, Saved, Wait
+from lowtide.engine import Engine, Saved, Wait, membership
+from lowtide.engine.checks import Norms
 from lowtide.engine.keeper import Keeper, Move
 from lowtide.errors import LowtideError
 from lowtide.ledger import Entry, Totals
@@ -60,8 +61,8 @@ def _sample(model: Model, coding: Coding, *, delta: bool = True, buffers: bool =
 class _IdleKeeper(Keeper):
     moves: Iterator[Move]
 
-    def check(self, update: bytes, codings: Codings) -> float:
-        return 1.0
+    def check(self, update: bytes, codings: Codings) -> Norms:
+        return Norms(1.0, 0.0)
 
     def move(
         self,
@@ -122,20 +123,19 @@ def estimate(settings: Settings) -> Estimate:
     fleet, names = StandIn(settings, setup.members), [member.site.name for member in setup.members]
     engine = _Rehearsal(setup, fleet.model(names[0]))
     for name in names:
-        engine.admit(fleet.hello(name))
+        membership.admit(engine, fleet.hello(name))
     state, times_s = engine.state, np.zeros(3)
     conditions = Conditions(setup.settings, setup.members, state.conditions)
     with initial_model.blamed(setup.settings):
         engine.start(setup.source.grid(setup.start_s), names, initial_model.read(setup.settings))
     while state.phase != "done":
         grid = setup.source.grid(engine.next_time_s())
-        planned = engine.plan(grid, names, conditions.batteries(grid.time_s, state.start_s, engine.job_j))
+        planned = conditions.plan(engine, grid, names)
         if isinstance(planned, Wait):
             if planned.until_s is None:
                 raise LowtideError(f"This run would wait for ever for {planned.reason}.")
             continue
         for entry in planned:
-            conditions.drain(entry, engine.job_j)
             if conditions.drops(entry.job):
                 engine.lose(entry.job.id, "it dropped out")
             else:

@@ -1,10 +1,10 @@
-"""Files that appear whole or not at all, and folders that one process holds at a time."""
+"""Files that appear whole or not at all."""
 
-import fcntl
+import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 import safetensors.numpy
@@ -12,7 +12,7 @@ import safetensors.numpy
 from lowtide.errors import LowtideError
 from lowtide.tensors import Array, Tensors, raw
 
-LOCK = "lowtide.lock"
+_BYTES_AT_ONCE = 1 << 20
 
 
 def _flush(path: Path) -> None:
@@ -32,20 +32,44 @@ def move(source: Path, target: Path, *, durable: bool) -> None:
         _flush(target.parent)
 
 
-def write_whole(path: Path, content: bytes, *, durable: bool) -> None:
+@contextmanager
+def whole(path: Path, *, durable: bool) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` if the block ends well."""
     partial = path.with_name(f".{path.name}.part")
-    partial.write_bytes(content)
-    move(partial, path, durable=durable)
+    try:
+        yield partial
+        move(partial, path, durable=durable)
+    except BaseException:
+        partial.unlink(missing_ok=True)  # It may be what has filled the disk.
+        raise
+
+
+def write_whole(path: Path, content: bytes, *, durable: bool) -> None:
+    with whole(path, durable=durable) as partial:
+        partial.write_bytes(content)
+
+
+def write_secret(path: Path, text: str) -> None:
+    """At no moment can anyone but its owner read it."""
+    with whole(path, durable=True) as partial:
+        partial.unlink(missing_ok=True)
+        partial.touch(0o600, exist_ok=False)
+        partial.write_text(text, encoding="utf-8")
 
 
 def write_tensors(path: Path, tensors: Tensors) -> None:
     """As safetensors, with no copy in memory."""
-    partial = path.with_name(f".{path.name}.part")
-    try:
-        safetensors.numpy.save_file(tensors, partial)
-    except safetensors.SafetensorError as error:
-        raise LowtideError(f"Cannot write {path}: {error}") from None
-    move(partial, path, durable=False)
+    with whole(path, durable=False) as partial:
+        try:
+            safetensors.numpy.save_file(tensors, partial)
+        except safetensors.SafetensorError as error:
+            raise OSError(errno.EIO, f"Cannot write {path}: {error}") from None
+
+
+def copy_start(source: Path, target: Path, size: int, *, durable: bool) -> None:
+    with whole(target, durable=durable) as partial, source.open("rb") as old, partial.open("wb") as new:
+        for start in range(0, size, _BYTES_AT_ONCE):
+            new.write(old.read(min(_BYTES_AT_ONCE, size - start)))
 
 
 def overwrite(path: Path, arrays: Iterable[Array], *, durable: bool) -> None:
@@ -69,15 +93,3 @@ def read_array(path: Path, size: int | None = None, offset: int = 0) -> Array:
         if file.readinto(array.data) != array.size:
             raise LowtideError(f"{path} is shorter than it was when Lowtide wrote it.")
     return array
-
-
-def lock_folder(folder: Path) -> BinaryIO:
-    """Create `folder` and hold it until the returned file is closed or the process ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = (folder / LOCK).open("wb")
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        lock.close()
-        raise LowtideError(f"Another Lowtide process is using {folder}.") from None
-    return lock

@@ -14,6 +14,8 @@ def blamed(settings: Settings) -> Iterator[None]:
     try:
         yield
     except Refused as error:
+        if not settings.run.initial_model:
+            raise
         raise LowtideError(
             f"Cannot start from run.initial_model, {settings.run.initial_model}: {error}."
         ) from None

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
 
-from lowtide.tensors import DTYPE_NAMES, Array, Tensors
+from lowtide.codec.header import MAX_DECODED_BYTES, MAX_DIMENSIONS, MAX_TENSORS
+from lowtide.tensors import DTYPE_NAMES, Array, Tensors, is_floating
 from lowtide.weights.packing import Packing
+
+# The codec's own groups begin with a dot.
+_TensorName = Annotated[str, Field(max_length=1000, pattern=r"^[^.\p{Cc}]\P{Cc}*$")]
 
 
 class TensorSpec(BaseModel):
@@ -17,18 +21,18 @@ class TensorSpec(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    name: str
-    shape: tuple[NonNegativeInt, ...]
+    name: _TensorName
+    shape: tuple[NonNegativeInt, ...] = Field(max_length=MAX_DIMENSIONS)
     dtype: str
     role: Literal["trainable", "buffer", "frozen"]
-    aliases: tuple[str, ...] = ()  # further names of a tied tensor
-    digest: str = ""
+    aliases: tuple[_TensorName, ...] = ()  # further names of a tied tensor
+    digest: str = Field("", pattern=r"^[0-9a-f]{0,64}$")
 
     @field_validator("dtype")
     @classmethod
     def _known(cls, dtype: str) -> str:
         if dtype not in DTYPE_NAMES:
-            raise ValueError(f"the dtype {dtype} is not supported")
+            raise ValueError(f"the dtype {dtype!r:.40} is not supported")
         return dtype
 
     @property
@@ -48,7 +52,25 @@ class TensorSpec(BaseModel):
 class Layout(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    tensors: tuple[TensorSpec, ...]
+    tensors: tuple[TensorSpec, ...] = Field(max_length=MAX_TENSORS)
+
+    @model_validator(mode="after")
+    def _can_travel(self) -> "Layout":
+        names = [name for tensor in self.tensors for name in (tensor.name, *tensor.aliases)]
+        trainable = [tensor for tensor in self.tensors if tensor.role == "trainable"]
+        sent = (tensor for tensor in self.tensors if tensor.role != "frozen")
+        if len(set(names)) < len(names):
+            raise ValueError("two tensors have one name")
+        if not any(tensor.size for tensor in trainable):
+            raise ValueError("it has no trainable parameters")
+        if not all(is_floating(tensor.dtype) for tensor in trainable):
+            raise ValueError("a trainable tensor is not floating-point")
+        if (
+            sum(math.prod(filter(None, t.shape)) * np.dtype(t.dtype).itemsize for t in sent)
+            > MAX_DECODED_BYTES
+        ):
+            raise ValueError(f"the tensors that travel are above the limit of {MAX_DECODED_BYTES >> 30} GiB")
+        return self
 
     @cached_property
     def packing(self) -> Packing:

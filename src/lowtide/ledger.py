@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from lowtide.messages import Job, Message, Report
 from lowtide.units import JOULES_PER_KWH
 
-Outcome = Literal["open", "accepted", "refused", "failed", "declined", "lost"]
+Outcome = Literal["open", "accepted", "unused", "refused", "failed", "declined", "lost"]
 
 # A reservation is this many times the job's planned energy.
 MARGIN = 1.1
@@ -31,6 +31,7 @@ class Entry(Message):
     intensity_kind: str
     planned_j: float  # with a usual download
     reserved_j: float
+    snapshot_j: float = 0.0  # what one more download of the model would take
     energy_j: float
     energy_kind: str = "reserved"
     outcome: Outcome = "open"
@@ -41,6 +42,7 @@ class Entry(Message):
     dense_bytes_down: int = 0
     report: Report | None = None
     norm: float = 0.0  # of an accepted update
+    buffer_norm: float = 0.0  # and of its buffers' changes
 
     @property
     def reserved_g(self) -> float:
@@ -83,6 +85,11 @@ class Ledger:
     @property
     def reserved_g(self) -> float:
         return float(self._reserved_g)
+
+    @property
+    def charged_g(self) -> float:
+        """Settled and reserved."""
+        return float(self._sums["carbon_g"] + self._reserved_g)
 
     def available_g(self, *, keep_g: float = 0.0) -> float:
         """What can still be reserved while leaving `keep_g` untouched."""

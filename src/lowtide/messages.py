@@ -67,7 +67,7 @@ class TaskShape(Message):
     layout: Layout
     metric: Name
     higher_is_better: bool
-    labels_digest: str = ""
+    labels_digest: str = Field("", max_length=64)
 
 
 class Hello(Message):

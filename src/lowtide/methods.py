@@ -36,6 +36,10 @@ class Methods:
     def keeps_updates(self) -> bool:
         return getattr(self.aggregator, "keeps_updates", False)
 
+    @property
+    def needs_whole_updates(self) -> bool:
+        return getattr(self.aggregator, "needs_whole_updates", False)
+
 
 def _build(settings: Settings, key: str, name: str, builtin: Mapping[str, str], *methods: str) -> Any:
     title = key.partition(".")[0]

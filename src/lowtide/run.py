@@ -4,7 +4,7 @@ The coordinator and the simulator both drive this, and differ only in how jobs r
 Use it from one thread at a time.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import NamedTuple
@@ -13,13 +13,14 @@ from lowtide import initial_model
 from lowtide.carbon import Grid, SourceUnavailable
 from lowtide.carbon.grid import OFF_GRID
 from lowtide.conditions import Conditions
-from lowtide.engine import Commit, Engine, Refused, Wait
-from lowtide.errors import LowtideError, suggest
+from lowtide.engine import Commit, Engine, Refused, Room, Wait, membership
+from lowtide.errors import suggest
 from lowtide.ledger import Entry, Outcome
 from lowtide.messages import Hello, Job, Report
 from lowtide.preparation import Setup
 from lowtide.report.folder import RunFolder
 from lowtide.report.summary import Summary
+from lowtide.settings import Budget
 from lowtide.status import Status, Watcher
 from lowtide.store import Store
 from lowtide.units import format_grams, format_time
@@ -29,6 +30,12 @@ class Arrival(NamedTuple):
     job_id: int
     report: Report
     payload: bytes | Path  # a file in the store's spool, if it is large
+
+
+def claim(setup: Setup) -> None:
+    """Raises, with nothing changed, unless the run's folder is new or holds this very run."""
+    RunFolder(setup)
+    Store(setup.state_folder, setup.settings, durable=True).close()
 
 
 class Run:
@@ -41,12 +48,16 @@ class Run:
         self._watcher = watcher
         self._folder = RunFolder(setup)
         self.store = Store(setup.state_folder, settings, durable=durable)
-        self.engine = Engine(settings, setup.methods, self.store.load())
         try:
-            self._initial = None if self.started else initial_model.read(settings)
-        except LowtideError:
+            self._resume(setup)
+        except BaseException:
             self.store.close()
             raise
+
+    def _resume(self, setup: Setup) -> None:
+        settings, watcher = self.settings, self._watcher
+        self.engine = Engine(settings, setup.methods, self.store.load())
+        self._initial = None if self.started else initial_model.read(settings)
         self._folder.restart_logs(self.store)
         state = self.engine.state
         self.downloads = self.store.downloads(state)
@@ -90,18 +101,23 @@ class Run:
             if client.region not in (*regions, OFF_GRID):
                 hint = suggest(client.region, regions)
                 raise Refused(f"The carbon source has no region {client.region!r}. {hint}")
-        self.engine.admit(hello)
+        membership.admit(self.engine, hello)
         if self.started and client != known:
             self.store.save_clients([client], self.engine.state)
 
-    def advance(self, online: Collection[str]) -> list[Job] | Wait | None:
-        """Go on until there are open jobs, a reason to wait, or nothing more to do."""
+    def advance(
+        self, online: Collection[str], *, hold: Wait | None = None, room: Room | None = None
+    ) -> list[Job] | Wait | None:
+        """Go on until there are open jobs, a reason to wait, or nothing more to do.
+
+        With a `hold`, the open step is finished and no other is begun.
+        """
         self._online, self._wait = online, None
         while not (self.engine.ledger.open or self.done or self._wait):
             if self.engine.state.step_first_job is not None:
                 self._commit(self.engine.commit())
             else:
-                self._wait = self._plan(online)
+                self._wait = hold or self._plan(online, room)
                 self._drop_out()
         self._publish()
         return None if self.done else self._wait or [entry.job for entry in self.engine.ledger.open.values()]
@@ -125,15 +141,46 @@ class Run:
         if job_id in self.engine.ledger.open:
             self._save([(self.engine.lose(job_id, why, outcome), b"")])
 
+    def dismiss(self, name: str, why: str) -> None:
+        """Take nothing more from a client, and forget what has not yet gone into the model."""
+        if self.started and name in self.engine.clients:
+            for entry in list(self.engine.ledger.open.values()):
+                if entry.job.client == name:
+                    self.lose(entry.job.id, why)
+            self.store.save_state(self.engine.state, membership.dismiss(self.engine, name, why))
+
+    def amend(self, budget: Budget | None, kept: Mapping[str, bool]) -> None:
+        """Raise the budget, or overrule the screen. Raises Refused, with nothing changed, if it cannot."""
+        engine = self.engine
+        if not self.started:
+            raise Refused("The run has not started. Stop it, and submit it again as you want it.")
+        for name in sorted(kept.keys() - engine.clients.keys()):
+            raise Refused(f"The run has no client {name!r:.100}. {suggest(name, engine.clients)}")
+        if budget:
+            engine.raise_budget(budget)
+            self._watcher.note(self._budget_text())
+        engine.state.kept |= kept
+        for name in kept:
+            membership.overrule(engine, name)
+        self.store.save_state(engine.state)
+        self._publish()
+
+    def write_models(self) -> None:
+        """Bring the folder's models up to the last commit."""
+        self._folder.write_models(self.store)
+
     def _save(self, settled: list[tuple[Entry, bytes | Path]]) -> None:
         self.store.save_settlements(settled)
-        for entry, _ in settled:
+        self._tell(entry for entry, _ in settled)
+
+    def _tell(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
             if entry.outcome != "accepted":
                 self._watcher.problem(
                     entry.job.client, f"{entry.job.kind} job {entry.outcome}: {entry.detail}"
                 )
 
-    def _plan(self, online: Collection[str]) -> Wait | None:
+    def _plan(self, online: Collection[str], room: Room | None) -> Wait | None:
         replay_s = self.engine.next_time_s() if self.started else self._start_s
         try:
             now_s = self._source.now()
@@ -145,14 +192,11 @@ class Run:
         if not self.started:
             self._start(grid, online)
             return None
-        batteries = self._conditions.batteries(grid.time_s, self.engine.state.start_s, self.engine.job_j)
-        planned = self.engine.plan(grid, online, batteries)
+        planned = self._conditions.plan(self.engine, grid, online, room)
         if isinstance(planned, Wait):
             # With a trace file, waiting for a time is only a matter of asking for the grid at that time.
-            return None if now_s is None and planned.until_s else planned
-        for entry in planned:
-            self._conditions.drain(entry, self.engine.job_j)
-        self.store.save_plan(planned, self.engine.state)
+            return None if now_s is None and planned.until_s and planned.grid_time else planned
+        self.store.save_state(self.engine.state, planned)
         return None
 
     def _drop_out(self) -> None:
@@ -180,6 +224,7 @@ class Run:
         self.store.save_commit(commit, self.engine.state, payloads=self.engine.needed_payloads())
         self.downloads = self.store.downloads(self.engine.state)
         self._folder.extend_logs(self.store, self.engine.state)
+        self._tell(commit.set_aside)
         for name, verdict in commit.rulings.items():
             self._watcher.note(f"{name} is {'readmitted' if verdict.keep else 'excluded'}: {verdict.reason}.")
         if commit.restarted:
@@ -199,6 +244,8 @@ class Run:
             rounds=self.settings.run.rounds,
             metric=state.task.metric if state.task else None,
             score=state.score or self._score,
+            best_round=state.best.round if state.best else None,
+            ended_by=state.ended_by,
             budget_g=state.budget_g,
             reserved_g=ledger.reserved_g,
             open_jobs=len(ledger.open),

@@ -14,17 +14,21 @@ from lowtide.validation import explain
 LARGEST_RUN_FILE = 1_000_000
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(LARGEST_RUN_FILE + 1)
-        if len(text) > LARGEST_RUN_FILE:
-            raise LowtideError(f"{path} is too large for a run file: the limit is 1 MB.")
-        return tomli.loads(text)
+            return file.read(LARGEST_RUN_FILE + 1)
     except OSError as error:
         raise LowtideError(f"Cannot read the run file {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise LowtideError(f"{path} is not UTF-8 text. A run file is TOML, saved as UTF-8.") from None
+
+
+def _document(text: str, path: Path) -> dict[str, Any]:
+    if len(text) > LARGEST_RUN_FILE:
+        raise LowtideError(f"{path} is too large for a run file: the limit is 1 MB.")
+    try:
+        return tomli.loads(text)
     except (ValueError, RecursionError) as error:
         raise LowtideError(f"{path} is not valid TOML: {error}.") from None
 
@@ -61,7 +65,12 @@ def _override(document: dict[str, Any], assignment: str) -> None:
 
 
 def load(path: Path, overrides: Iterable[str] = ()) -> Settings:
-    document = _read(path)
+    return parse(read(path), path, overrides)
+
+
+def parse(text: str, path: Path, overrides: Iterable[str] = ()) -> Settings:
+    """As if `text` were the file at `path`."""
+    document = _document(text, path)
     for assignment in overrides:
         _override(document, assignment)
     try:

@@ -1,17 +1,20 @@
-"""The HTTP that every service offers: status, health and metrics."""
+"""The HTTP that every service offers: health and metrics."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.registry import Collector
-from pydantic import BaseModel
+from starlette.types import ASGIApp
 
-from lowtide.addresses import listen
+from lowtide.addresses import Address, listen
+from lowtide.errors import LowtideError
 
 
 class _Metrics(Collector):
@@ -22,23 +25,16 @@ class _Metrics(Collector):
         return self._read()
 
 
-def service_app(
-    title: str, *, status: Callable[[], BaseModel], metrics: Callable[[], Iterable[Metric]]
-) -> FastAPI:
-    """An app with /status, /healthz and /metrics. Both callables run on the event loop: keep them quick."""
+def service_app(title: str, metrics: Callable[[], Iterable[Metric]]) -> FastAPI:
+    """An app with /healthz and /metrics. `metrics` runs on the event loop: keep it quick."""
     # FastAPI's documentation pages load their scripts from another site.
-    app = FastAPI(title=title, docs_url=None, redoc_url=None)
-
-    @app.get("/")
-    @app.get("/status")
-    async def get_status() -> Response:
-        return Response(status().model_dump_json(), media_type="application/json")
+    app = FastAPI(title=title, version="1", docs_url=None, redoc_url=None)
 
     @app.get("/healthz")
     async def get_health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @app.get("/metrics")
+    @app.get("/metrics", response_class=PlainTextResponse)
     async def get_metrics() -> Response:
         return Response(generate_latest(_Metrics(metrics)), media_type=CONTENT_TYPE_LATEST)
 
@@ -53,19 +49,33 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serve_http(app: FastAPI, address: str) -> AsyncIterator[str]:
-    """Serve `app` for the length of the block, and give its URL."""
-    with listen(address) as sock:
-        host, port = sock.getsockname()
+async def serve_http(
+    app: ASGIApp, address: Address, chain_and_key: tuple[Path, Path] | None = None
+) -> AsyncIterator[Address]:
+    """Serve `app` for the length of the block: plainly on loopback, and over TLS anywhere else."""
+    if not (address.is_loopback or chain_and_key):
+        raise LowtideError(f"Cannot serve plain HTTP beyond loopback. Use 127.0.0.1:{address.port}.")
+    chain, key = (None, None) if address.is_loopback or not chain_and_key else chain_and_key
+    if address.is_loopback:
         # Checking the Host header stops a web page from reaching loopback under its own name.
-        guarded = TrustedHostMiddleware(app, allowed_hosts=[host, "localhost"])
-        config = uvicorn.Config(
-            guarded, log_config=None, log_level="error", lifespan="off", timeout_graceful_shutdown=1
-        )
+        app = TrustedHostMiddleware(app, allowed_hosts=[str(address).rpartition(":")[0], "localhost"])
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        log_level="error",
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=1,
+        ssl_certfile=chain,
+        ssl_keyfile=key,
+    )
+    with listen(address) as sock:
         server = _Server(config)
         serving = asyncio.create_task(server.serve([sock]))
         try:
-            yield f"http://{host}:{port}"
+            yield address._replace(port=sock.getsockname()[1])
         finally:
             server.should_exit = True
             await serving

@@ -20,6 +20,11 @@ Duration = Annotated[float, BeforeValidator(lambda value: units.parse_duration(s
 Time = Annotated[float, BeforeValidator(_time)]
 Count = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
 _lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+# Times what is usual, or None for no limit.
+Multiple = Annotated[
+    Annotated[float, Field(ge=1, le=1e9)] | None,
+    BeforeValidator(lambda value: None if str(value).lower() == "off" else value),
+]
 
 
 class Section(BaseModel):
@@ -59,9 +64,17 @@ class RunSection(Section):
     deadline: Duration | None = Field(None, gt=0)
     initial_model: str | None = None
     min_clients: Count | None = None
+    quorum: Count = 1
+    straggler_timeout: Duration = 300.0
     job_timeout: Duration = Field(6 * units.HOUR_S, gt=0)
     reconnect_timeout: Duration = Field(60.0, gt=0)
     transfers: Count = 32
+
+    @model_validator(mode="after")
+    def _quorum_fits(self) -> "RunSection":
+        if self.quorum > self.clients_per_round:
+            raise ValueError(f"a quorum of {self.quorum} is more than clients_per_round")
+        return self
 
     @property
     def planned_rounds(self) -> int:
@@ -85,7 +98,7 @@ class Budget(Section):
     share: float | None = None
 
 
-def _budget(value: object) -> Budget:
+def parse_budget(value: object) -> Budget:
     text = str(value).strip()
     if text.lower() == "none":
         return Budget()
@@ -94,7 +107,7 @@ def _budget(value: object) -> Budget:
 
 class CarbonSection(Section):
     source: str | None = None
-    budget: Annotated[Budget, BeforeValidator(_budget)] = Budget()
+    budget: Annotated[Budget, BeforeValidator(parse_budget)] = Budget()
 
 
 class ScreeningSection(PluginSection):
@@ -113,6 +126,8 @@ class SelectionSection(PluginSection):
 
 class AggregationSection(PluginSection):
     method: str = "memory"
+    clip: Multiple = 3.0
+    weight_cap: Multiple = 4.0
 
 
 class CompressionSection(Section):

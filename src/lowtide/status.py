@@ -10,11 +10,13 @@ from lowtide.ledger import Totals
 class Status(Totals):
     phase: Phase
     waiting_for: str | None
-    waiting_until: str | None  # grid time
+    waiting_until: str | None  # grid time, except when a cap is what it waits for
     round: int
     rounds: int
     metric: str | None
     score: Score | None  # the latest one
+    best_round: int | None  # after which the model was at its best
+    ended_by: str | None
     budget_g: float | None
     reserved_g: float
     open_jobs: int

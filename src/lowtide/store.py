@@ -5,16 +5,17 @@ them, so the database alone decides what has happened.
 """
 
 import json
+import os
 import secrets
 import shutil
-import sqlite3
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lowtide import files
+from lowtide import databases, files, locks
 from lowtide.checkpoints import Checkpoint
 from lowtide.downloads import Downloads
 from lowtide.engine import Commit, RoundRecord, Saved, State
@@ -27,15 +28,12 @@ from lowtide.weights.packing import Packing
 
 FORMAT_VERSION = 1
 
-_SCHEMA = f"""
-BEGIN;
+_SCHEMA = """
 CREATE TABLE run (key TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE clients (key TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE jobs (key INTEGER PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE rounds (key INTEGER PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE payloads (key INTEGER PRIMARY KEY, content BLOB NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
 
 _DATABASE = "run.db"
@@ -45,6 +43,7 @@ _LARGEST_BLOB = 1 << 18
 # An operator's patience and overrulings do not make it another run.
 _CHANGEABLE = {
     "run.min_clients",
+    "run.straggler_timeout",
     "run.job_timeout",
     "run.reconnect_timeout",
     "run.transfers",
@@ -77,42 +76,24 @@ class Store:
     def __init__(self, folder: Path, settings: Settings, *, durable: bool) -> None:
         self._folder = folder
         self._durable = durable
-        self._lock = files.lock_folder(folder)
         self.spool = folder / "spool"
         self._models, self._broadcasts = folder / "models", folder / "broadcasts"
         self._updates, self._first = folder / "updates", self._models / "first"
-        self._db = sqlite3.connect(folder / _DATABASE, check_same_thread=False)
-        try:
-            self._prepare()
+        with ExitStack() as stack:
+            stack.enter_context(locks.lock_folder(folder))
+            self._db = databases.connect(folder / _DATABASE, FORMAT_VERSION, _SCHEMA, durable=durable)
+            stack.callback(self._db.close)
             self._claim(settings)
-        except BaseException:
-            self.close()
-            raise
+            shutil.rmtree(self.spool, ignore_errors=True)
+            for part in (self.spool, self._models, self._broadcasts, self._updates):
+                part.mkdir(exist_ok=True)
+            self.close = stack.pop_all().close
         self.run_id: str = self._value("id")
         self._checkpoint = (value := self._value("checkpoint")) and Checkpoint.model_validate(value)
 
     @staticmethod
     def exists(folder: Path) -> bool:
-        return (folder / files.LOCK).exists() or (folder / _DATABASE).exists()
-
-    def _prepare(self) -> None:
-        try:
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        except sqlite3.DatabaseError as error:
-            raise LowtideError(f"Cannot read the run in {self._folder}: {error}.") from None
-        if version > FORMAT_VERSION:
-            raise LowtideError(
-                f"{self._folder} is in state format {version}, and this Lowtide reads up to "
-                f"{FORMAT_VERSION}. Upgrade Lowtide."
-            )
-        self._db.execute("PRAGMA page_size = 16384")  # Fewer pages for each payload.
-        self._db.execute("PRAGMA journal_mode = WAL")
-        self._db.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
-        if not version:
-            self._db.executescript(_SCHEMA)
-        shutil.rmtree(self.spool, ignore_errors=True)
-        for folder in (self.spool, self._models, self._broadcasts, self._updates):
-            folder.mkdir(exist_ok=True)
+        return (folder / locks.LOCK).exists() or (folder / _DATABASE).exists()
 
     def _claim(self, settings: Settings) -> None:
         """Until a job has been sent there is nothing to lose, so the run starts afresh."""
@@ -127,10 +108,6 @@ class Store:
                 f"{self._folder.parent} holds a run with other settings ({', '.join(changed)}). "
                 "Restore them to resume it, or choose another --out."
             )
-
-    def close(self) -> None:
-        self._db.close()
-        self._lock.close()
 
     def load(self) -> Saved:
         state = self.state()
@@ -159,6 +136,9 @@ class Store:
         path, size = self.downloads(state).snapshot
         return Model(_packing(state), np.memmap(path, mode="r", shape=size))
 
+    def best_model(self, state: State) -> Model:
+        return Model(_packing(state), np.memmap(self._best(state), mode="r"))
+
     def downloads(self, state: State) -> Downloads:
         """As of the last commit, which `state` must be."""
         checkpoint = self._checkpoint
@@ -180,9 +160,9 @@ class Store:
             self._put("clients", [(client.name, client.model_dump_json()) for client in clients])
             self._put_state(state)
 
-    def save_plan(self, entries: Iterable[Entry], state: State) -> None:
+    def save_state(self, state: State, entries: Iterable[Entry] = ()) -> None:
         with self._db:
-            self._put("jobs", [(entry.job.id, entry.model_dump_json()) for entry in entries])
+            self._put_entries(entries)
             self._put_state(state)
 
     def save_settlements(self, settled: Iterable[tuple[Entry, bytes | Path]]) -> None:
@@ -191,11 +171,16 @@ class Store:
             for entry, payload in settled:
                 if entry.outcome == "accepted" and entry.bytes_up:
                     self._keep(entry.job.id, payload)
-                self._put("jobs", [(entry.job.id, entry.model_dump_json())])
+                self._put_entries([entry])
 
     def save_commit(self, commit: Commit, state: State, *, payloads: Collection[int]) -> None:
         """Commit a step whole, then delete all that it has outdated. Of payloads, `payloads` stay."""
         checkpoint, durable = self._checkpoint, self._durable
+        if commit.was_best:
+            path, size = self.downloads(state).snapshot
+            files.copy_start(path, self._best(state), size, durable=durable)
+        if state.phase == "done":  # Nothing but the model will be needed again.
+            checkpoint = Checkpoint(slot=checkpoint.slot, owed=False, arrays={})
         if commit.keeper:
             checkpoint = Checkpoint.write(self._models, commit.keeper, last=checkpoint, durable=durable)
             if state.first_digest and not state.round:
@@ -209,6 +194,7 @@ class Store:
                 self._put("rounds", [(commit.record.round, commit.record.model_dump_json())])
             if checkpoint:
                 self._put("run", [("checkpoint", checkpoint.model_dump_json())])
+            self._put_entries(commit.set_aside)
             self._put_state(state)
             unwanted = {key for (key,) in self._db.execute("SELECT key FROM payloads")} - set(payloads)
             self._db.executemany("DELETE FROM payloads WHERE key = ?", ((key,) for key in unwanted))
@@ -220,11 +206,16 @@ class Store:
         _delete_all_but(self.spool, ())
         _delete_all_but(self._updates, payloads)
         _delete_all_but(self._broadcasts, () if done else (one.round for one in state.broadcasts))
-        if not state.first_digest:
-            self._first.unlink(missing_ok=True)
+        model, size = self.downloads(state).snapshot
+        kept = [model, self._best(state), *([self._first] if state.first_digest else [])]
+        spare = [] if done else self._models.glob("checkpoint-?")
+        _delete_all_but(self._models, (path.name for path in (*kept, *spare)))
         if done:
-            _delete_all_but(self._models, [self._checkpoint.path(self._models).name])
+            os.truncate(model, size)
             self._db.execute("VACUUM")
+
+    def _best(self, state: State) -> Path:
+        return self._models / f"best-{state.best.round if state.best else 'none'}"
 
     def _keep(self, job_id: int, payload: bytes | Path) -> None:
         if isinstance(payload, Path):
@@ -236,6 +227,9 @@ class Store:
 
     def _put(self, table: str, rows: Iterable[tuple[str | int, str | bytes]]) -> None:
         self._db.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", rows)
+
+    def _put_entries(self, entries: Iterable[Entry]) -> None:
+        self._put("jobs", [(entry.job.id, entry.model_dump_json()) for entry in entries])
 
     def _put_state(self, state: State) -> None:
         self._put("run", [("state", state.model_dump_json())])

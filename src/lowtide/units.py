@@ -41,6 +41,15 @@ def parse_grams(text: str) -> float:
     return _quantity(text, _GRAMS, 'a mass such as "150 g" or "2.5 kg", a share such as "20%", or "none"')
 
 
+def parse_cap(text: str) -> tuple[float, str]:
+    """Grams, and the calendar period that they are for."""
+    example = 'a cap such as "50 kg/month", by day, week, month or year'
+    match = re.fullmatch(r"([^/]+?)(?:/| per | a )\s*(day|week|month|year)\s*", text.lower()[:100])
+    if not match:
+        raise ValueError(f"{text!r} is not {example}")
+    return _quantity(match[1], _GRAMS, example), match[2]
+
+
 def parse_share(text: str) -> float:
     return _quantity(text, {"%": 0.01}, 'a share such as "20%" or "12.5%"')
 
@@ -70,6 +79,20 @@ def parse_time(text: str) -> float:
 
 def format_time(time_s: float) -> str:
     return datetime.fromtimestamp(time_s, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def calendar_span_s(time_s: float, period: str) -> tuple[float, float]:
+    """The start and the end of the UTC day, week, month or year that holds `time_s`."""
+    from dateutil.relativedelta import relativedelta
+
+    day = datetime.fromtimestamp(time_s, timezone.utc).replace(hour=0, minute=0, second=0, microsecond=0)
+    start, length = {
+        "day": (day, relativedelta(days=1)),
+        "week": (day - relativedelta(days=day.weekday()), relativedelta(weeks=1)),
+        "month": (day.replace(day=1), relativedelta(months=1)),
+        "year": (day.replace(month=1, day=1), relativedelta(years=1)),
+    }[period]
+    return start.timestamp(), (start + length).timestamp()
 
 
 def _scaled(value: float, units: dict[str, float]) -> str:

@@ -13,10 +13,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.redis_server import redis_url  # noqa: F401
+from lowtide import invitation
+from lowtide_agent import enrolment
+from lowtide_cli.asking import Coordinator
+from tests.redis_server import free_port, redis_url  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 PATIENCE_S = 120
+LAUNCHER = sys.executable, "-m", "lowtide_cli"
 
 SMALL_RUN = """
 [task]
@@ -41,14 +45,20 @@ def until(condition):
     return result
 
 
+def assignments(sections):
+    keys = ((section, *item) for section, table in sections.items() for item in table.items())
+    return [f"{section}.{key}={value}" for section, key, value in keys if value is not None]
+
+
 class Command:
-    def __init__(self, folder, number, arguments):
+    def __init__(self, folder, number, arguments, launcher):
         self._out, self._err = folder / f".{number}.out", folder / f".{number}.err"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("LOWTIDE_")}
         with self._out.open("w") as out, self._err.open("w") as err:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "lowtide_cli", *map(str, arguments)],
+                [*launcher, *map(str, arguments)],
                 cwd=folder, stdout=out, stderr=err, start_new_session=True,
-                env=os.environ | {"HOME": str(folder)},
+                env=inherited | {"HOME": str(folder), "PYTHONPATH": str(ROOT)},
             )  # fmt: skip
 
     @property
@@ -101,13 +111,9 @@ def lowtide(tmp_path):
     (tmp_path / "run.toml").write_text(SMALL_RUN)
     started = []
 
-    def start(line, *arguments, **sections):
-        sets = [
-            f"--set={section}.{key}={value}"
-            for section, keys in sections.items()
-            for key, value in keys.items()
-        ]
-        started.append(Command(tmp_path, len(started), [*line.split(), *arguments, *sets]))
+    def start(line, *arguments, launcher=LAUNCHER, **sections):
+        sets = [f"--set={text}" for text in assignments(sections)]
+        started.append(Command(tmp_path, len(started), [*line.split(), *arguments, *sets], launcher))
         return started[-1]
 
     yield start
@@ -115,15 +121,64 @@ def lowtide(tmp_path):
         command.kill()
 
 
-@pytest.fixture
-def start(lowtide):
-    """Starts a coordinator. Keywords are keys of [run]."""
+class Office:
+    """A coordinator's process, with its REST API at hand."""
 
-    def start(listen=0, compression="off", **run):
-        sections = {"run": {"rounds": 1, "min_clients": 1} | run, "compression": {"method": compression}}
-        sections["run"] = {key: value for key, value in sections["run"].items() if value is not None}
-        command = lowtide(f"coordinator run.toml --out out --json --http 0 --listen {listen}", **sections)
-        command.address, command.url = command.says(r"Coordinator at (\S+)\. Status: (\S+)/status").groups()
-        return command
+    def __init__(self, command):
+        self.command = command
+        said = command.says(r"Coordinator at (\S+), with its API at (\S+) and --state (.+)")
+        self.address, self.url, self.state = said[1], said[2], Path(said[3])
+        self.ask = Coordinator(self.state).ask
+
+    def __getattr__(self, name):
+        return getattr(self.command, name)
+
+    def token(self, **terms):
+        return self.ask("POST", "/tokens", terms)["join"]
+
+    def enrol(self, name, join=None):
+        """Gives the agent's folder and its route."""
+        folder = enrolment.folder_of(self.home / "agents", name)
+        route = None if join else enrolment.saved(folder)
+        return folder, route or enrolment.enrol(folder, name, invitation.read(join or self.token()))
+
+    def submit(self, compression="off", text=SMALL_RUN, **sections):
+        sections["run"] = {"rounds": 1, "min_clients": 1} | sections.get("run", {})
+        overrides = [f"compression.method={compression}", *assignments(sections)]
+        return self.ask("POST", "/runs", {"text": text, "overrides": overrides})["id"]
+
+    def run(self, run=1):
+        return self.ask("GET", f"/runs/{run}")
+
+    def progress(self, holds, run=1):
+        return until(lambda: (now := self.run(run)["progress"]) and holds(now) and now)
+
+    def waits_for(self, words, run=1):
+        return self.progress(lambda now: words in (now["waiting_for"] or ""), run)
+
+    def ended(self, run=1):
+        return until(lambda: (now := self.run(run))["state"] in ("finished", "failed", "stopped") and now)
+
+
+@pytest.fixture
+def office(lowtide, tmp_path):
+    """Starts a coordinator that stays. It takes the same port each time."""
+    port = free_port()
+
+    def start(*arguments, **options):
+        started = Office(lowtide(f"coordinator --listen {port} --http 0", *arguments, **options))
+        started.home = tmp_path
+        return started
+
+    return start
+
+
+@pytest.fixture
+def start(office):
+    """Starts a coordinator for one run. Keywords are keys of [run]."""
+
+    def start(compression="off", **run):
+        run = {"rounds": 1, "min_clients": 1} | run
+        return office("run.toml", "--out=out", "--json", run=run, compression={"method": compression})
 
     return start

@@ -4,7 +4,11 @@ import socket
 
 import pytest
 
+from lowtide import invitation
+from lowtide.wire import coordinator_pb2 as pb
 from tests.commands.conftest import until
+
+JOIN = invitation.write(pb.Invitation(address="127.0.0.1:0"))
 
 TASK = """
 import os, time, torch
@@ -44,11 +48,15 @@ def faulty(tmp_path):
         ("up run.toml --out out --set task.data=absent.npz", "no file or folder"),
         ("simulate run.toml --out out --set task.modle=resnet12", "Did you mean 'model'?"),
         ("up run.toml --out out --set carbon.budget=1e-9g", "too small to train at all"),
-        ("coordinator run.toml --out run.toml", "run.toml"),
-        ("coordinator run.toml --out out --http 0 --listen 0.0.0.0:0", "keeps to IPv4 loopback"),
-        ("coordinator run.toml --out out --listen 0 --http 0.0.0.0:0", "keeps to IPv4 loopback"),
-        ("agent run.toml --region PGE --profile pi", "--profile: there is no profile 'pi'"),
-        ("agent run.toml --region PGE --index 4", "--index must be below fleet.clients"),
+        ("coordinator run.toml --out run.toml --listen 0", "run.toml"),
+        ("coordinator run.toml", "both a run file and --out"),
+        ("coordinator --listen 0 --http 0 --cap 50kg", "--cap: '50kg' is not a cap such as"),
+        ("status", "No coordinator is running"),
+        ("agent run.toml --region PGE", "is not enrolled"),
+        ("agent --join lowtide1-AAAAAAAA", "cut short or altered"),
+        (f"agent --join {JOIN}", "--region is missing"),
+        (f"agent --join {JOIN} --region PGE --profile pi", "--profile: there is no profile 'pi'"),
+        ("agent run.toml --index 4", "--index must be below fleet.clients"),
         ("feed absent.csv", "absent.csv"),
         ("feed bundled --start soon", "--start: 'soon' is not a time"),
     ],

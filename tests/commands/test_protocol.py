@@ -1,8 +1,6 @@
 """A real coordinator process, spoken to over gRPC by hand."""
 
-import csv
 import json
-from contextlib import closing
 
 import grpc
 import httpx
@@ -12,50 +10,10 @@ import pytest
 from lowtide import codec, wire
 from lowtide.errors import LowtideError
 from lowtide.messages import Client, Coding, Hello, Job, Report
-from lowtide.tensors import from_safetensors
 from lowtide.wire import coordinator_pb2 as pb
-from lowtide.wire import coordinator_pb2_grpc as pb_grpc
-from lowtide.worker.outbox import Answer
-from lowtide_agent.connection import Connection
-from tests.commands.conftest import until
+from tests.commands.links import JOB_J
+from tests.commands.puppets import CLOSED, Puppet, exported, ledger, outcomes
 from tests.engine.rig import hello, w
-from tests.redis_server import free_port
-
-REPORT = Report(energy_j=1, trained_samples=10)
-
-
-class Puppet(Connection):
-    def __init__(self, address, name, model):
-        said = wire.to_proto(hello(name, model, region="PGE", heldout=0), pb.Hello)
-        request = pb.JoinRequest(protocol=wire.PROTOCOL_VERSION, instance=str(id(self)), hello=said)
-        super().__init__(address, lambda: request, lambda trouble: None)
-
-    def next(self):
-        while not (instruction := self.next_instruction()).WhichOneof("what"):
-            pass
-        self.run_id = instruction.run_id
-        return instruction
-
-    def job(self):
-        return wire.from_proto(self.next().job, Job)
-
-    def ref(self, job):
-        return pb.JobRef(run_id=self.run_id, job_id=job.id, client=job.client)
-
-    def send(self, job, tensors):
-        payload = tensors["w"].tobytes() if job.kind == "snapshot" else codec.encode(tensors, exact=tensors)
-        return self.persist(lambda line: line.submit(self.ref(job), Answer(REPORT, payload)))
-
-
-def exported(tmp_path):
-    return from_safetensors((tmp_path / "out/model.safetensors").read_bytes())["w"]
-
-
-def outcomes(tmp_path):
-    rows = csv.DictReader((tmp_path / "out/ledger.csv").read_text().splitlines())
-    return {
-        row["client"]: (row["outcome"], row["detail"]) for row in sorted(rows, key=lambda row: row["client"])
-    }
 
 
 @pytest.mark.parametrize(
@@ -76,20 +34,20 @@ def test_messages_cross_the_wire_unchanged():
 
 def test_a_large_model_moves_in_chunks_and_a_cut_upload_is_never_applied(start, tmp_path):
     model, coordinator = {"w": np.arange(3_000_000, dtype=np.float32)}, start()
-    with closing(Puppet(coordinator.address, "a", model)) as a:
+    with Puppet(coordinator, "a", model) as a:
         a.send(a.job(), model)
         job = a.job()
         assert b"".join(a._line.download(a.ref(job), "", 0)) == model["w"].tobytes()
 
-        stub, wrong = a._line._stub, codec.encode({"w": -model["w"]}, exact=["w"])
-        report = wire.to_proto(REPORT, pb.Report)
+        wrong = codec.encode({"w": -model["w"]}, exact=["w"])
+        report = wire.to_proto(Report(trained_samples=10), pb.Report)
         submission = pb.Submission(
             job=a.ref(job), report=report, payload_bytes=len(wrong), payload_digest="x"
         )
-        assert stub.Submit(submission).upload_from == 0
+        assert a.call("Submit", submission).upload_from == 0
         parts = [(0, 1000), (1000, 10**6), (10**6 + 1, 2 * 10**6)]  # The last would leave a hole.
-        stub.Upload(pb.UploadPart(job=a.ref(job), offset=at, data=wrong[at:end]) for at, end in parts)
-        assert stub.Submit(submission).upload_from == 10**6
+        a.call("Upload", (pb.UploadPart(job=a.ref(job), offset=at, data=wrong[at:end]) for at, end in parts))
+        assert a.call("Submit", submission).upload_from == 10**6
 
         assert a.send(job, model) == ""
         assert a.next().ended.finished
@@ -98,31 +56,31 @@ def test_a_large_model_moves_in_chunks_and_a_cut_upload_is_never_applied(start, 
 
 
 def test_a_job_counts_once_across_repeats_and_a_killed_coordinator(start, tmp_path):
-    port = free_port()
-    coordinator = start(port, min_clients=2)
+    coordinator = start(min_clients=2)
     with (
-        closing(Puppet(coordinator.address, "a", w(0))) as a,
-        closing(Puppet(coordinator.address, "b", w(0))) as b,
+        Puppet(coordinator, "a", w(0)) as a,
+        Puppet(coordinator, "b", w(0)) as b,
     ):
         a.send(a.job(), w(0))
         mine, theirs = a.job(), b.job()
         a.send(mine, w(2))
         a.send(mine, w(100))
-        a.send(theirs.model_copy(update={"client": "a"}), w(100))
+        assert a.send(theirs, w(100)) == CLOSED
         coordinator.kill()
-        coordinator = start(port, min_clients=2)
+        coordinator = start(min_clients=2)
         a.send(mine, w(100))
         b.send(theirs, w(4))
         assert a.next().ended.finished and b.next().ended.finished
-    assert coordinator.summary()["energy_j"] == 3
+    coordinator.ends()
+    assert [float(row["energy_j"]) for row in ledger(tmp_path / "out") if row["kind"] == "train"] == [
+        JOB_J
+    ] * 2
     assert exported(tmp_path) == 3
 
 
 def test_a_round_closes_without_the_silent_the_absent_and_the_wrong(start, tmp_path):
     coordinator = start(min_clients=5, clients_per_round=5, job_timeout="3s", reconnect_timeout="0.2s")
-    puppets = {
-        name: Puppet(coordinator.address, name, w(0)) for name in ("a", "gone", "huge", "nan", "silent")
-    }
+    puppets = {name: Puppet(coordinator, name, w(0)) for name in ("a", "gone", "huge", "nan", "silent")}
     puppets["a"].send(puppets["a"].job(), w(0))
     jobs = {name: puppet.job() for name, puppet in puppets.items()}
     puppets["gone"].close()
@@ -141,27 +99,29 @@ def test_a_round_closes_without_the_silent_the_absent_and_the_wrong(start, tmp_p
 
 def test_agents_that_do_not_fit_are_told_why(start):
     coordinator = start(min_clients=9)
-    with closing(Puppet(coordinator.address, "a", w(0))):
-        until(lambda: httpx.get(f"{coordinator.url}/status", trust_env=False).json()["clients_online"])
-        for name, model, why in (("a", w(0), "already connected"), ("b", w(0, 0), r"'w' is float32\[2\]")):
-            with (
-                closing(Puppet(coordinator.address, name, model)) as other,
-                pytest.raises(LowtideError, match=why),
-            ):
-                other.job()
-    with grpc.insecure_channel(coordinator.address, wire.CHANNEL_OPTIONS) as channel:
-        stub = pb_grpc.CoordinatorStub(channel)
-        with pytest.raises(grpc.RpcError, match="protocol 99, and the coordinator 1"):
-            next(stub.Join(pb.JoinRequest(protocol=99)))
-        with pytest.raises(grpc.RpcError, match=r"client\.name"):
-            next(stub.Join(pb.JoinRequest(protocol=1)))
+    with Puppet(coordinator, "a", w(0)) as a:
+        coordinator.progress(lambda now: now["clients_online"])
+        with (
+            Puppet(coordinator, "b", w(0, 0)) as b,
+            pytest.raises(LowtideError, match=r"'w' is float32\[2\]"),
+        ):
+            b.job()
+        huge = pb.JoinRequest.FromString(a.request.SerializeToString())
+        huge.hello.task.layout.tensors[0].shape[0] = 10**12
+        for request, why in (
+            (pb.JoinRequest(protocol=99), "protocol 99, and the coordinator 1"),
+            (pb.JoinRequest(protocol=1), r"client\.name"),
+            (huge, "above the limit of 16 GiB"),
+        ):
+            with pytest.raises(grpc.RpcError, match=why):
+                next(a.call("Join", request))
     coordinator.press_ctrl_c()
     coordinator.ends(130)
 
 
 def test_metrics_follow_the_run(start, tmp_path):
     coordinator = start(rounds=2)
-    with closing(Puppet(coordinator.address, "a", w(0))) as a:
+    with Puppet(coordinator, "a", w(0)) as a:
         a.send(a.job(), w(0))
         a.send(a.job(), w(1))
         a.job()
@@ -170,8 +130,5 @@ def test_metrics_follow_the_run(start, tmp_path):
     record = json.loads((tmp_path / "out/rounds.jsonl").read_text())
     assert float(values["lowtide_carbon_grams_total"]) == record["carbon_g"]
     assert float(values['lowtide_transfer_bytes_total{direction="up"}']) == record["bytes_up"]
-    assert [values[f"lowtide_{name}"] for name in ("rounds_total", "energy_joules_total", "open_jobs")] == [
-        "1.0",
-        "2.0",
-        "1.0",
-    ]
+    assert float(values["lowtide_energy_joules_total"]) == record["energy_j"]
+    assert {values[f"lowtide_{name}"] for name in ("rounds_total", "open_jobs", "agents_online")} == {"1.0"}

@@ -126,27 +126,22 @@ def test_the_regression_example_learns(lowtide):
     ] < 0.3
 
 
-def test_the_three_services_complete_a_run_through_redis(lowtide, redis_url, tmp_path):
+def test_the_three_services_complete_a_run_through_redis(lowtide, office, redis_url, tmp_path):
     options = {"carbon": {"source": redis_url, "budget": "80%"}, "run": {"min_clients": 2}}
-    coordinator = lowtide("coordinator run.toml --out out --json --listen 0 --http 0", **options)
-    address, url = coordinator.says(r"Coordinator at (\S+)\. Status: (\S+)/status").groups()
-    first = lowtide(f"agent run.toml --index 0 --region PGE --coordinator {address}")
+    coordinator = office("run.toml", "--out=out", "--json", **options)
+    join = lowtide("token --region PGE").ends().stdout
+    first = lowtide("agent run.toml --index 0 --join", join)
     first.says("waits for its carbon feed")
     feed = lowtide(f"feed bundled --redis {redis_url} --speed 20000 --start 2021-04-01 --http 0")
     coordinator.says(r"agents to join \(1 of 2\)")
 
-    with httpx.Client(base_url=url, trust_env=False) as http:
-        assert http.get("/status").json()["waiting_for"] == "agents to join (1 of 2)"
-        assert "for agents to join (1 of 2)" in lowtide(f"status --http {url}/status").ends().stdout
-        assert "not a coordinator's HTTP" in lowtide(f"status --http {address}").ends(1).stderr
-        assert http.get("/healthz").json() == {"status": "ok"}
-        assert 'lowtide_clients{state="online"} 1.0' in http.get("/metrics").text
-        assert http.get("/status", headers={"Host": "elsewhere.example"}).status_code == 400
+    assert "for agents to join (1 of 2)" in lowtide("status").ends().stdout
+    assert (
+        'lowtide_clients{state="online"} 1.0' in httpx.get(f"{coordinator.url}/metrics", trust_env=False).text
+    )
     assert "libtorch" not in "".join(m.path for c in (coordinator, feed) for m in memory_maps(c))
 
-    second = lowtide(
-        f"agent run.toml --index 1 --region SCE --name =b --profile raspberry-pi-4 --coordinator {address}"
-    )
+    second = lowtide("agent --index 1 --region SCE --name =b --profile raspberry-pi-4 --join", join)
     summary = coordinator.summary()
     assert (summary["rounds"], summary["finished"], summary["corrupt"]) == (4, True, None)
     assert summary["accuracy"] > 0.3 and summary["carbon_g"] <= summary["budget_g"]
@@ -158,7 +153,12 @@ def test_the_three_services_complete_a_run_through_redis(lowtide, redis_url, tmp
     assert min(np.diff(times)) >= np.timedelta64(3599, "s") and times[0] >= np.datetime64("2021-04-01")
     for agent in (first, second):
         assert "The run has finished." in agent.ends().stderr
-    assert {path.name for path in tmp_path.glob(".local/state/lowtide/*/*")} == {"lowtide.lock"}
+    assert {path.name for path in tmp_path.glob(".local/state/lowtide/agents/*/**/*") if path.is_file()} == {
+        "lowtide.lock",
+        "seed",
+        "credential.json",
+        "options.json",
+    }
     os.kill(feed.process.pid, signal.SIGTERM)
     feed.ends(130)
 

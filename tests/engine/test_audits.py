@@ -65,7 +65,7 @@ def test_an_early_exclusion_sends_the_model_back_to_its_start(tmp_path, rounds, 
         assert rig.model["w"] == pytest.approx(after)
         assert bool(rig.engine.keeper.arrays) == (after == 10)
         assert rig.round(**dict.fromkeys(SIX, w(1)))["w"] == pytest.approx(after + 1)
-    assert len(list((tmp_path / "out/state/models").iterdir())) == 2
+    assert len(list((tmp_path / "out/state/models").iterdir())) == 3  # two checkpoints and the best
 
 
 def test_late_joiners_are_audited_before_they_train(tmp_path):

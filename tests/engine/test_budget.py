@@ -64,11 +64,11 @@ def test_lost_and_failed_jobs_are_charged(tmp_path):
 
 
 def test_an_overrun_is_booked_in_full_and_ends_the_run(tmp_path):
-    with running(tmp_path, w(0), {"a": 10}, carbon={"budget": "10 g"}, selection={"policy": "age"}) as rig:
-        rig.answer(rig.jobs()["a"], energy_j=36000 * 20)
+    with running(tmp_path, w(0), {"a": 10}, carbon={"budget": "3 g"}, selection={"policy": "age"}) as rig:
+        rig.answer(rig.jobs()["a"], energy_j=36000 * 4, energy_kind="measured")
         rig.finish()
     summary = rig.run.summary
-    assert (summary.carbon_g, summary.overrun_g) == (approx(20), approx(20 - 1.21))
+    assert (summary.carbon_g, summary.overrun_g) == (approx(4), approx(4 - 1.21))
     assert (summary.finished, summary.ended_by, summary.rounds) == (True, "budget", 1)
 
 

@@ -79,7 +79,12 @@ def test_odd_tensors_keep_their_shape_and_dtype(tmp_path, method):
 def test_low_precision_updates_are_summed_in_float32(tmp_path):
     # In bfloat16, 256 + 1 is 256, so a running sum would drop each 1.
     updates = {"a": w(256 * 4), "b": w(4), "c": w(4), "d": w(-256 * 4)}
-    with running(tmp_path, {"w": np.zeros(1, bfloat16)}, dict.fromkeys(updates, 1)) as rig:
+    with running(
+        tmp_path,
+        {"w": np.zeros(1, bfloat16)},
+        dict.fromkeys(updates, 1),
+        aggregation={"method": "fedavg", "clip": "off"},
+    ) as rig:
         assert rig.round(**updates)["w"] == 2
 
 

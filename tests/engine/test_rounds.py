@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from lowtide.engine import Refused, Wait
+from lowtide.engine import Refused, Wait, membership
 from lowtide.errors import LowtideError
 from lowtide.run import Run
 from lowtide.screening import Verdict
@@ -249,7 +249,7 @@ def test_a_final_evaluation_that_nobody_answers_is_asked_for_again(tmp_path):
 
 def test_a_client_that_left_before_the_start_does_not_fix_the_task(tmp_path):
     with running(tmp_path, w(0, 0), {"wrong": 10}) as rig:
-        rig.engine.keep_only(set())
+        membership.keep_only(rig.engine, set())
         rig.run.join(hello("a", w(0)))
         assert list(rig.engine.clients) == ["a"]
 

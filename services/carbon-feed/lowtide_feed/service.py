@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from lowtide import addresses
 from lowtide.carbon import TraceSource
 from lowtide.errors import LowtideError
 from lowtide.serving import serve_http, service_app
@@ -24,11 +25,17 @@ _log = logging.getLogger(__name__)
 async def serve(settings: FeedSettings, ready: Callable[[str], None]) -> None:
     """Replay the trace until cancelled. `ready` gets the HTTP address once readers can begin."""
     feed = _Feed(settings)
-    app = service_app("Lowtide carbon feed", status=feed.status, metrics=lambda: metrics(feed.status()))
+    app = service_app("Lowtide carbon feed", lambda: metrics(feed.status()))
+
+    @app.get("/")
+    @app.get("/status")
+    async def get_status() -> FeedStatus:
+        return feed.status()
+
     try:
-        async with serve_http(app, settings.http) as url:
+        async with serve_http(app, addresses.parse(settings.http)) as bound:
             await feed.start()
-            ready(url)
+            ready(f"http://{bound}")
             while True:
                 await asyncio.sleep(_TICK_S)
                 await feed.tick()

@@ -1,30 +1,33 @@
 """The agent's loop: take a job, do it or find it already done, and deliver the answer."""
 
 import secrets
+import shutil
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Protocol
 
-from lowtide import addresses, allocator, files, wire
-from lowtide.errors import LowtideError
+from lowtide import addresses, allocator, wire
+from lowtide.databases import is_disk_trouble
 from lowtide.messages import Hello, Job, Report
-from lowtide.tensors import digest
 from lowtide.units import format_bytes, format_joules, format_time
 from lowtide.weights.model import Model
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide.worker.outbox import Answer, Outbox, Reader
 from lowtide_agent import connection, metering
+from lowtide_agent.attempts import attempt
 from lowtide_agent.connection import Connection
-from lowtide_agent.line import JobClosed
+from lowtide_agent.line import JobClosed, Route
 from lowtide_agent.model_copy import ModelCopy
 
 # An agent that may sleep first waits this long, in case another job is on its way.
 LINGER_S = 1.0
+DISK_POLL_S = 2.0
+SPARE_DISK_BYTES = 1 << 20
 
 
 class Works(Protocol):
@@ -40,69 +43,84 @@ class Works(Protocol):
 @dataclass(frozen=True, kw_only=True)
 class Agent:
     worker: Works
-    state: Path  # an absolute folder, for the model, finished jobs and the error-feedback residual
+    folder: Path  # absolute, and its own: for the model, finished jobs and the error-feedback residual
     note: Callable[[str], None]
     problem: Callable[[str], None]
     sleep_s: float = 0.0
     monthly_cap_bytes: int | None = None
+    counts_deaths: bool = True  # unless it only ever dies along with its coordinator
 
-    def serve(self, address: str) -> bool:
-        """Work for the coordinator at `address` until its run ends. Gives whether the run finished."""
+    def serve(self, route: Route) -> bool:
+        """Work through run after run, until the coordinator says that one was its last.
+
+        Gives whether that one finished.
+        """
         allocator.share_one_heap()
         allocator.keep_freed_memory()
-        name, target = self.worker.hello.client.name, addresses.loopback(address)
-        folder = self.state / digest(name.encode())[:24]  # A name may not be fit for a path.
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(files.lock_folder(folder))
-            except LowtideError:
-                raise LowtideError(
-                    f"An agent named {name!r} is already using {self.state}. "
-                    "Give this one another --name or --state."
-                ) from None
-            cap_bytes = self.monthly_cap_bytes
-            meter = None if cap_bytes is None else metering.Metering(folder, target, cap_bytes)
-            if meter:
-                stack.callback(meter.close)
-            return _Service(self, folder, "{}:{}".format(*target), meter).until_the_end()
+        if self.monthly_cap_bytes is None:
+            return _Service(self, route, None).until_the_end()
+        target = addresses.parse(route.address)
+        with closing(metering.Metering(self.folder, target, self.monthly_cap_bytes)) as meter:
+            return _Service(self, route, meter).until_the_end()
 
 
 class _Service:
     """An agent's time with one coordinator."""
 
-    def __init__(self, agent: Agent, folder: Path, address: str, meter: metering.Metering | None) -> None:
-        self._agent, self._folder, self._address, self._meter = agent, folder, address, meter
-        self._name = agent.worker.hello.client.name
-        self._model = ModelCopy(folder, agent.worker.hello.task.layout.packing, agent.worker.model)
+    def __init__(self, agent: Agent, route: Route, meter: metering.Metering | None) -> None:
+        self._agent, self._route, self._meter = agent, route, meter
+        self._packing = agent.worker.hello.task.layout.packing
+        self._model = self._open_model()
         self._instance = secrets.token_hex(8)
         self._outboxes: dict[str, Outbox] = {}
-        self._joined: bool | None = None
+        self._connected: bool | None = None
+        self._run_id = self._refusal = ""
 
     def until_the_end(self) -> bool:
-        meter, note = self._meter, self._agent.note
-        address, pause_s = (
-            (meter.address, metering.LONGEST_PAUSE_S)
-            if meter
-            else (self._address, connection.LONGEST_PAUSE_S)
-        )
         while True:
-            try:
-                with closing(Connection(address, self._request, self._tell, pause_s)) as link:
-                    ended = self._work(link)
-            except metering.Spent:
-                assert meter is not None
-                note(f"This month's bytes are spent. Resting until {format_time(meter.allowance.renews_s)}.")
-                meter.await_renewal()
+            if (instruction := self._visit()) is None:
                 continue
-            if ended:
-                break
+            ended, self._run_id = instruction.ended, ""
+            self._agent.note("The run has finished." if ended.finished else "The run has stopped.")
+            if ended.finished:
+                self._clear_outboxes()
+                self._model.clear()
+            if ended.last:
+                return ended.finished
+            self._model = self._open_model()
+
+    def _visit(self) -> pb.Instruction | None:
+        """Until a run ends, or until it has been away for a while."""
+        meter, note, route, pause_s = self._meter, self._agent.note, self._route, connection.LONGEST_PAUSE_S
+        if meter:
+            route, pause_s = route.model_copy(update={"address": meter.address}), metering.LONGEST_PAUSE_S
+        try:
+            with closing(Connection(route, self._request, self._tell, pause_s)) as link:
+                if ended := self._work(link):
+                    return ended
             time.sleep(self._agent.sleep_s)
-        if ended.ended.finished:
-            self._outbox(ended.run_id).clear()
-            self._model.clear()
-            note("The run has finished.")
-        return ended.ended.finished
+        except metering.Spent:
+            assert meter is not None
+            note(f"This month's bytes are spent. Resting until {format_time(meter.allowance.renews_s)}.")
+            meter.await_renewal()
+        except OSError as error:
+            if not is_disk_trouble(error):
+                raise
+            self._await_room(error)
+        return None
+
+    def _await_room(self, error: OSError) -> None:
+        needed_bytes = 3 * self._packing.snapshot_bytes + SPARE_DISK_BYTES
+        self._agent.note(
+            f"Cannot write to {self._agent.folder} ({error.strerror}). "
+            f"Resting until it has {format_bytes(needed_bytes)} free."
+        )
+        time.sleep(DISK_POLL_S)
+        while shutil.disk_usage(self._agent.folder).free < needed_bytes:
+            time.sleep(DISK_POLL_S)
+
+    def _open_model(self) -> ModelCopy:
+        return ModelCopy(self._agent.folder, self._packing, self._agent.worker.model)
 
     def _request(self) -> pb.JoinRequest:
         if self._meter:
@@ -112,47 +130,81 @@ class _Service:
         return pb.JoinRequest(protocol=wire.PROTOCOL_VERSION, instance=self._instance, hello=hello)
 
     def _tell(self, trouble: str) -> None:
-        if self._joined != (joined := not trouble):
-            self._joined = joined
-            waiting = f"Waiting for the coordinator at {self._address} ({trouble})."
-            self._agent.note(f"Joined the run at {self._address}." if joined else waiting)
+        if self._connected != (connected := not trouble):
+            self._connected, address = connected, self._route.address
+            waiting = f"Waiting for the coordinator at {address} ({trouble.rstrip('.')})."
+            self._agent.note(f"Connected to {address}." if connected else waiting)
+
+    def _follow(self, instruction: pb.Instruction) -> None:
+        """Say what has become of the run, which may have happened while the agent was away."""
+        note, run_id, refusal = self._agent.note, instruction.run_id, instruction.refusal
+        if self._run_id and run_id != self._run_id and not refusal:
+            note("The run has ended.")
+        if run_id and run_id != self._run_id:
+            note("Joined a run.")
+        if refusal and refusal != self._refusal:
+            note(f"The present run has refused this agent, which waits for the next. {refusal}")
+        self._run_id, self._refusal = run_id, refusal
 
     def _work(self, link: Connection) -> pb.Instruction | None:
         """Until the run ends, or it is time to sleep."""
         patience_s, last = None, False
         while (instruction := link.next_instruction(patience_s)) and not instruction.HasField("ended"):
+            self._follow(instruction)
             if instruction.HasField("job"):
                 last = instruction.job.kind == "evaluate"
-                with suppress(JobClosed):
-                    self._do(link, instruction)
+                self._do(link, instruction)
                 if not self._model.digest:
                     link.redial()  # Its next job must be priced with a snapshot.
             patience_s = LINGER_S if self._agent.sleep_s and not last else None
         return instruction
 
-    def _outbox(self, run_id: str) -> Outbox:
+    def _clear_outboxes(self, kept: Path | None = None) -> None:
+        self._outboxes.clear()
+        for folder in set(self._agent.folder.glob("runs/*")) - {kept}:
+            shutil.rmtree(folder)
+
+    def _outbox(self, run_id: str, name: str) -> Outbox:
         if run_id not in self._outboxes:
-            self._outboxes[run_id] = Outbox(self._folder, run_id, self._name, durable=True)
+            outbox = Outbox(self._agent.folder / "runs", run_id, name, durable=True)
+            self._clear_outboxes(outbox.folder)
+            self._outboxes[run_id] = outbox
         return self._outboxes[run_id]
 
     def _do(self, link: Connection, instruction: pb.Instruction) -> None:
-        job = wire.from_proto(instruction.job, Job)
-        ref = pb.JobRef(run_id=instruction.run_id, job_id=job.id, client=job.client)
+        agent, job = self._agent, wire.from_proto(instruction.job, Job)
+        ref, answer = pb.JobRef(run_id=instruction.run_id, job_id=job.id), Answer(Report(declined=True))
 
         def work(residual: Reader) -> Answer:
+            nonlocal answer
             if self._meter and not self._meter.fits(job):
-                link.persist(lambda line: line.submit(ref, Answer(Report(declined=True))))
                 raise self._meter.rule_out(job)
             link.persist(
                 lambda line: self._model.bring_to(job, instruction.download, partial(line.download, ref))
             )
-            return self._agent.worker.run(job, self._model.read, residual, self._model.downloaded_bytes)
+            run = partial(agent.worker.run, job, self._model.read, residual, self._model.downloaded_bytes)
+            answer = attempt(agent.folder, f"{ref.run_id}/{job.id}", run) if agent.counts_deaths else run()
+            return answer
 
-        answer = self._outbox(instruction.run_id).answer(job, work)
+        try:
+            answer = self._outbox(instruction.run_id, job.client).answer(job, work)
+        except JobClosed:
+            return
+        except (OSError, metering.Spent, metering.CapTooLow):
+            # Work that is done counts even if it cannot be kept. Otherwise the job is declined.
+            self._deliver(link, ref, job, answer)
+            raise
+        self._deliver(link, ref, job, answer)
+
+    def _deliver(self, link: Connection, ref: pb.JobRef, job: Job, answer: Answer) -> None:
         if answer.error:
             self._agent.problem(answer.error)
         tries = count()
-        refusal = link.persist(lambda line: line.submit(ref, answer, retry=next(tries) > 0))
+        try:
+            refusal = link.persist(lambda line: line.submit(ref, answer, retry=next(tries) > 0))
+            outcome = f"refused: {refusal}" if refusal else f"{format_bytes(len(answer.payload))} sent"
+        except JobClosed:
+            outcome = "already closed"
         energy = f"{format_joules(answer.report.energy_j)} ({answer.report.energy_kind})"
-        outcome = f"refused: {refusal}" if refusal else f"{format_bytes(len(answer.payload))} sent"
-        self._agent.note(f"Round {job.round}, {job.kind} job {job.id}: {energy}, {outcome}.")
+        done = "declined" if answer.report.declined else f"{energy}, {outcome}"
+        self._agent.note(f"Round {job.round}, {job.kind} job {job.id}: {done}.")

@@ -3,13 +3,13 @@
 import threading
 import time
 from collections.abc import Callable
-from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from lowtide import files
 from lowtide.errors import LowtideError
+from lowtide.units import calendar_span_s
 
 # Bytes are written down ahead of their use, by this or a thousandth of the cap,
 # so that a crash can only overstate the count.
@@ -20,13 +20,6 @@ class _Usage(BaseModel):
     format: int = 1
     renews_s: float = 0.0
     used_bytes: int = 0
-
-
-def _next_month_s(time_s: float) -> float:
-    first = datetime.fromtimestamp(time_s, timezone.utc).replace(
-        day=1, hour=0, minute=0, second=0, microsecond=0
-    )
-    return (first + timedelta(days=31)).replace(day=1).timestamp()
 
 
 class Allowance:
@@ -65,7 +58,7 @@ class Allowance:
         # A clock that jumps back, as a Pi's does on booting, renews nothing.
         with self._lock:
             if (now_s := self._clock()) >= self._usage.renews_s:
-                self._usage, self._saved_bytes = _Usage(renews_s=_next_month_s(now_s)), 0
+                self._usage, self._saved_bytes = _Usage(renews_s=calendar_span_s(now_s, "month")[1]), 0
             return self._usage
 
     def _save(self, used_bytes: int) -> None:

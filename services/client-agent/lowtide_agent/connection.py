@@ -8,14 +8,14 @@ from contextlib import closing
 from typing import TypeVar
 
 from lowtide.wire import coordinator_pb2 as pb
-from lowtide_agent.line import Cut, JobClosed, Line
+from lowtide_agent.line import Cut, JobClosed, Line, Route
 
 LONGEST_PAUSE_S = 3.0
 
 _Result = TypeVar("_Result")
 
 
-def _pauses(longest_s: float) -> Iterator[float]:
+def pauses(longest_s: float) -> Iterator[float]:
     """Growing and jittered, so that a fleet does not redial in step."""
     # Its own generator: the global one is seeded for the job that is training meanwhile.
     jitter, pause_s, paused_s = random.SystemRandom(), 0.1, 0.0
@@ -34,19 +34,20 @@ class Connection:
 
     def __init__(
         self,
-        address: str,
+        route: Route,
         request: Callable[[], pb.JoinRequest],
         tell: Callable[[str], None],
         longest_pause_s: float = LONGEST_PAUSE_S,
     ) -> None:
-        self._address = address
+        self._route = route
         self._request = request
         self._tell = tell  # why the line is down, or nothing once it is up
         self._longest_pause_s = longest_pause_s
-        self._line = Line(address)
+        self._line = Line(route)
         self._inbox: queue.SimpleQueue[pb.Instruction | Exception] = queue.SimpleQueue()
         self._over = threading.Event()
-        self._last_job = ("", 0)
+        self._in_hand: set[tuple[str, int]] = set()  # jobs in the inbox, and the one last taken from it
+        self._taken = ("", 0)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def close(self) -> None:
@@ -58,31 +59,33 @@ class Connection:
         self._line.close()
 
     def next_instruction(self, patience_s: float | None = None) -> pb.Instruction | None:
+        self._in_hand.discard(self._taken)
         try:
             instruction = self._inbox.get(timeout=patience_s)
         except queue.Empty:
             return None
         if isinstance(instruction, Exception):
             raise instruction
+        self._taken = instruction.run_id, instruction.job.id
         return instruction
 
     def persist(self, call: Callable[[Line], _Result]) -> _Result:
         """Try on each new line in turn."""
-        pauses = _pauses(LONGEST_PAUSE_S)
+        waits_s = pauses(LONGEST_PAUSE_S)
         while True:
             try:
                 return call(self._line)
             except Cut:
-                if self._over.wait(next(pauses)):
+                if self._over.wait(next(waits_s)):
                     raise JobClosed from None
 
     def _listen(self) -> None:
-        pauses = _pauses(self._longest_pause_s)
+        waits_s = pauses(self._longest_pause_s)
         while not self._over.is_set():
             try:
                 with closing(self._line):
                     for instruction in self._line.join(self._request()):
-                        pauses = _pauses(self._longest_pause_s)
+                        waits_s = pauses(self._longest_pause_s)
                         self._hear(instruction)
             except Cut as cut:
                 if not self._over.is_set():
@@ -90,16 +93,16 @@ class Connection:
             except Exception as error:
                 self._inbox.put(error)
                 self._over.set()
-            if not self._over.wait(next(pauses)):
-                self._line = Line(self._address)
+            if not self._over.wait(next(waits_s)):
+                self._line = Line(self._route)
 
     def _hear(self, instruction: pb.Instruction) -> None:
         self._tell("")
         if instruction.HasField("job"):
             # A new line brings the open job again, though it is already in hand.
-            last, self._last_job = self._last_job, (instruction.run_id, instruction.job.id)
-            if last == self._last_job:
+            if (key := (instruction.run_id, instruction.job.id)) in self._in_hand:
                 return
+            self._in_hand.add(key)
         self._inbox.put(instruction)
         if instruction.HasField("ended"):
             self._over.set()

@@ -17,6 +17,10 @@ class Spent(Exception):
     """Nothing more can be done this month."""
 
 
+class CapTooLow(LowtideError):
+    """Nor could anything be done next month."""
+
+
 class Metering:
     def __init__(self, folder: Path, target: tuple[str, int], cap_bytes: int) -> None:
         if cap_bytes < (least_bytes := HEADROOM_BYTES + 4 * _MESSAGE_BYTES):
@@ -43,7 +47,7 @@ class Metering:
         needed_bytes = self._needed_bytes(job) + HEADROOM_BYTES + _MESSAGE_BYTES
         if needed_bytes <= self.allowance.cap_bytes:
             return Spent()
-        return LowtideError(f"One job may take {format_bytes(needed_bytes)}, which is over --monthly-cap.")
+        return CapTooLow(f"One job may take {format_bytes(needed_bytes)}, which is over --monthly-cap.")
 
     def await_renewal(self) -> None:
         renews_s = self.allowance.renews_s

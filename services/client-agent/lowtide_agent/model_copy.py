@@ -28,6 +28,7 @@ class ModelCopy:
         self._in_hand: Array | None = None  # from catching up until the job reads it
         self.digest = digest(self.read().data)
         self.downloaded_bytes = 0  # for the latest job
+        self._job: Job | None = None
 
     def read(self) -> Array:
         snapshot, self._in_hand = self._in_hand, None
@@ -35,11 +36,13 @@ class ModelCopy:
 
     def bring_to(self, job: Job, sent: bytes, fetch: Fetch) -> None:
         """Hold the job's model. `sent` came with the job. If a fetch is cut, call again to go on."""
-        self.downloaded_bytes, self._in_hand = 0, None
+        if self._job != job:
+            self._job, self.downloaded_bytes = job, 0
+        self._in_hand = None
         if not job.model_digest:
             return
         if self.digest == job.model_digest:
-            self.digest = digest(self.read().data)
+            self._hold(self.read())
         elif sent and self.digest == job.held_digest:
             self._take(sent)
         elif self.digest:
@@ -47,7 +50,7 @@ class ModelCopy:
         # Twice, since a download that resumed after a power cut may have begun badly.
         for _ in range(2):
             if self.digest != job.model_digest:
-                self.digest = ""
+                self.digest, self._in_hand = "", None
                 self._download(job, fetch)
         if self.digest != job.model_digest:
             raise LowtideError("The model that the coordinator sent does not match its hash.")
@@ -76,7 +79,10 @@ class ModelCopy:
             self.digest = ""
         else:
             files.overwrite(self._path, [snapshot], durable=False)
-            self.digest, self._in_hand = digest(snapshot.data), snapshot
+            self._hold(snapshot)
+
+    def _hold(self, snapshot: Array) -> None:
+        self.digest, self._in_hand = digest(snapshot.data), snapshot
 
     def _caught_up(self, content: bytes | memoryview) -> Array:
         """Broadcasts are sent only if they come to less than a snapshot, so the size says which this is."""

@@ -5,7 +5,7 @@ gRPC does not say what it puts on the wire, so this counts at the socket: framin
 
 import socket
 import threading
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 
 from lowtide_agent.allowance import Allowance
 
@@ -44,12 +44,13 @@ class Tollgate:
                 threading.Thread(target=self._relay, args=self._listener.accept()[:1], daemon=True).start()
 
     def _relay(self, near: socket.socket) -> None:
-        with closing(near), closing(socket.socket()) as far, suppress(OSError):
+        with suppress(OSError), ExitStack() as stack:
+            stack.enter_context(near)
             if self.spare_bytes < _DIAL_BYTES:
                 return
             self._allowance.spend(_DIAL_BYTES)
+            far = stack.enter_context(socket.create_connection(self._target))
             far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _WINDOW_BYTES)
-            far.connect(self._target)
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             back = threading.Thread(target=self._pump, args=(far, near), daemon=True)

@@ -1,1 +1,1 @@
-"""The coordinator service: gRPC and HTTP around a run."""
+"""The coordinator service: gRPC and HTTP around a queue of runs."""

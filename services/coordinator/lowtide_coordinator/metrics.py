@@ -1,4 +1,4 @@
-"""A run's status as Prometheus metrics: base units, and no label that grows with rounds or clients."""
+"""A coordinator's status for Prometheus: base units, and no label that grows with rounds or clients."""
 
 from collections.abc import Iterator, Mapping
 
@@ -6,6 +6,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from lowtide.status import Status
+from lowtide_coordinator.views import Overview
 
 
 def _labelled(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[str, float | None]) -> Metric:
@@ -15,7 +16,23 @@ def _labelled(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[s
     return family
 
 
-def metrics(status: Status) -> Iterator[Metric]:
+def metrics(overview: Overview) -> Iterator[Metric]:
+    cap = overview.cap
+    gauges = {
+        "runs_queued": ("Runs that wait their turn", overview.queued),
+        "agents_online": ("Agents that are connected", overview.agents_online),
+        "disk_trouble": ("1 while the disk cannot be written to", float(bool(overview.trouble))),
+        "cap_grams": ("The cap on all runs in this period", cap.grams if cap else None),
+        "cap_used_grams": ("Settled and reserved in this period", cap.used_g if cap else None),
+    }
+    for name, (meaning, value) in gauges.items():
+        if value is not None:
+            yield GaugeMetricFamily(f"lowtide_{name}", meaning, value)
+    if overview.run and overview.run.progress:
+        yield from _of_run(overview.run.progress)
+
+
+def _of_run(status: Status) -> Iterator[Metric]:
     counters = {
         "rounds": ("Training rounds committed", status.round),
         "carbon_grams": ("CO2 of settled jobs", status.carbon_g),

@@ -1,51 +1,66 @@
 """Which agents can be counted on: those that are connected, and those that are asleep and due back."""
 
-import asyncio
 import math
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection
 
-from lowtide.messages import Client, Job
+from lowtide.engine import Wait
+from lowtide.messages import Client
+from lowtide.run import Run
+from lowtide.settings import RunSection
+from lowtide_coordinator.lobby import Session
 
-
-@dataclass(frozen=True)
-class Session:
-    """One connection of one agent. Its queue holds new jobs, then whether the run finished."""
-
-    instance: str
-    open_jobs: list[Job]  # when it began
-    queue: asyncio.Queue[Job | bool] = field(default_factory=asyncio.Queue)
+# With no `min_clients`, a run starts once two agents are in and no other has come for this long.
+GATHERING_S = 5.0
 
 
 class Presence:
-    def __init__(self, known: Iterable[Client], patience_s: float) -> None:
+    def __init__(self, known: Collection[Client], settings: RunSection, min_clients: int | None) -> None:
         self.sessions: dict[str, Session] = {}
-        self.opened_s = time.monotonic()
-        self._patience_s = patience_s
+        self.expected = {client.name for client in known}
+        self._settings, self._min_clients = settings, min_clients
+        self._opened_s = self._joined_s = time.monotonic()
         self._sleep_s = {client.name: client.sleep_s for client in known if client.sleep_s}
         self._left_s: dict[str, float] = {}
         self._resting: set[str] = set()
 
-    def arrive(self, client: Client, session: Session) -> None:
+    def arrive(self, session: Session) -> None:
+        client = session.client
+        if client.name not in self.expected:  # One that only woke is no newcomer.
+            self._joined_s = time.monotonic()
+        self.forget(client.name)
         self.sessions[client.name] = session
-        self._resting.discard(client.name)
-        self._sleep_s.pop(client.name, None)
+        self.expected.add(client.name)
         if client.sleep_s:
             self._sleep_s[client.name] = client.sleep_s
 
-    def leave(self, name: str, session: Session) -> None:
-        if self.sessions.get(name) is session:
+    def leave(self, session: Session) -> None:
+        if self.sessions.get(name := session.client.name) is session:
             del self.sessions[name]
             self._left_s[name] = time.monotonic()
 
+    def forget(self, name: str) -> None:
+        self.sessions.pop(name, None)
+        self._sleep_s.pop(name, None)
+        self.expected.discard(name)
+        self.wake(name)
+
     def rest(self, name: str) -> None:
-        """An agent that has declined a job is not counted on until it joins again."""
+        """An agent that has declined a job, or is late with one, is not counted on until it is heard from."""
         self._resting.add(name)
 
+    def wake(self, name: str) -> bool:
+        """Gives whether it was resting."""
+        resting = name in self._resting
+        self._resting.discard(name)
+        return resting
+
+    def sleep_s(self, name: str) -> float:
+        return self._sleep_s.get(name, 0.0)
+
     def overdue(self, name: str) -> bool:
-        left_s = math.inf if name in self.sessions else self._left_s.get(name, self.opened_s)
-        return time.monotonic() - left_s > self._sleep_s.get(name, 0.0) + self._patience_s
+        left_s = math.inf if name in self.sessions else self._left_s.get(name, self._opened_s)
+        return time.monotonic() - left_s > self.sleep_s(name) + self._settings.reconnect_timeout
 
     def asleep(self) -> set[str]:
         away = self._sleep_s.keys() - self.sessions.keys() - self._resting
@@ -53,3 +68,18 @@ class Presence:
 
     def available(self) -> set[str]:
         return (self.sessions.keys() - self._resting) | self.asleep()
+
+    def gathering(self, run: Run) -> Wait | None:
+        """Why a run that has just been opened should not go on yet."""
+        online, now_s = len(self.available()), time.monotonic()
+        if run.started:
+            wanted, patient = len(self.expected), now_s - self._opened_s < self._settings.reconnect_timeout
+            return (
+                Wait(f"agents to reconnect ({online} of {wanted})") if online < wanted and patient else None
+            )
+        wanted = self._min_clients or min(2, self._settings.clients_per_round)
+        if online < wanted:
+            return Wait(f"agents to join ({online} of {wanted})")
+        if not self._min_clients and now_s - self._joined_s < GATHERING_S:
+            return Wait(f"any more agents ({online} so far)")
+        return None

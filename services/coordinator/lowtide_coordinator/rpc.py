@@ -1,163 +1,170 @@
-"""The gRPC service: turns calls into the dispatcher's events."""
+"""The gRPC service: turns the calls of enrolled agents into the dispatcher's events."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
+import sqlite3
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import grpc
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from lowtide import addresses, downloads, wire
-from lowtide.carbon import SourceUnavailable
+from lowtide import addresses, wire
+from lowtide.addresses import Address
 from lowtide.engine import Refused
-from lowtide.errors import LowtideError
-from lowtide.messages import Hello, Job, Report
+from lowtide.messages import Hello, Job, Name, Report
 from lowtide.run import Arrival
 from lowtide.validation import explain
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide.wire import coordinator_pb2_grpc as pb_grpc
+from lowtide_coordinator import seating
 from lowtide_coordinator.dispatcher import Dispatcher
-from lowtide_coordinator.presence import Session
-from lowtide_coordinator.transfers import Transfers
+from lowtide_coordinator.doorkeeper import NO_CREDENTIAL, Doorkeeper, bearer
+from lowtide_coordinator.errors import Interrupted
+from lowtide_coordinator.identity import Identity
+from lowtide_coordinator.lobby import Hangup, Lobby, Session
+from lowtide_coordinator.scheduler import Scheduler
 
 Context = grpc.aio.ServicerContext[Any, Any]
+Code = grpc.StatusCode
 
 # An upload may pass its true bound by this much, so that a misshapen one is refused with the tensor's name.
 _SLACK_BYTES = 1 << 20
+_HANGUPS = {"redial": Code.UNAVAILABLE, "refused": Code.FAILED_PRECONDITION, "revoked": Code.UNAUTHENTICATED}
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
+
+
+def _check_protocol(protocol: int) -> None:
+    if protocol != wire.PROTOCOL_VERSION:
+        raise Refused(
+            f"The agent speaks protocol {protocol}, and the coordinator {wire.PROTOCOL_VERSION}. "
+            "Upgrade the older one."
+        )
 
 
 @asynccontextmanager
-async def _transferring(context: Context, fail: Callable[[Exception], None]) -> AsyncIterator[None]:
+async def _answering(context: Context) -> AsyncIterator[None]:
     try:
         yield
+    except ValidationError as error:
+        await context.abort(Code.FAILED_PRECONDITION, explain(error))
+    except Refused as error:
+        await context.abort(Code.FAILED_PRECONDITION, str(error))
+    except Interrupted as error:
+        await context.abort(Code.UNAVAILABLE, str(error))
     except (asyncio.TimeoutError, FileNotFoundError):
         # It stalled, or its job has closed. The agent asks again, and finds out which.
-        await context.abort(grpc.StatusCode.ABORTED, "The transfer was given up.")
+        await context.abort(Code.ABORTED, "The transfer was given up.")
+    except (OSError, sqlite3.OperationalError):
+        await context.abort(Code.UNAVAILABLE, "The coordinator cannot use its disk.")
+
+
+@contextmanager
+def _spooling(dispatcher: Dispatcher) -> Iterator[None]:
+    try:
+        yield
     except OSError as fault:
-        fail(fault)
-        await context.abort(grpc.StatusCode.UNAVAILABLE, "The coordinator is stopping.")
-
-
-@lru_cache(maxsize=16)
-def _whole(download: downloads.Download) -> bytes:
-    return b"".join(download.chunks(0, wire.SMALL_BYTES))
+        if not isinstance(fault, FileNotFoundError | TimeoutError):
+            dispatcher.fail(fault)
+        raise
 
 
 class Service(pb_grpc.CoordinatorServicer):
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
-        self._run_id = dispatcher.run.store.run_id
-        self._transfers = Transfers(dispatcher.run.store.spool, dispatcher.run.settings.run.transfers)
+    def __init__(self, scheduler: Scheduler, lobby: Lobby) -> None:
+        self._scheduler, self._roster, self._lobby = scheduler, scheduler.roster, lobby
 
-    async def Join(self, request: pb.JoinRequest, context: Context) -> AsyncIterator[pb.Instruction]:
-        session, run_id = await self._admit(request, context), self._run_id
-        try:
-            # With no download, since the agent may have had it before the line was cut.
-            for job in session.open_jobs:
-                yield pb.Instruction(run_id=run_id, job=wire.to_proto(job, pb.Job))
-            yield pb.Instruction(run_id=run_id)
-            while isinstance(item := await session.queue.get(), Job):
-                yield pb.Instruction(
-                    run_id=run_id, job=wire.to_proto(item, pb.Job), download=self._small(item)
-                )
-            yield pb.Instruction(run_id=run_id, ended=pb.Ended(finished=item))
-        finally:
-            self._dispatcher.disconnect(request.hello.client.name, session)
+    async def Enrol(self, request: pb.EnrolRequest, context: Context) -> pb.Nothing:
+        async with _answering(context):
+            _check_protocol(request.protocol)
+            secret, name = bearer(context.invocation_metadata()), _NAME.validate_python(request.name)
+            await asyncio.to_thread(self._roster.enrol, secret, name, request.credential, request.previous)
+        return pb.Nothing()
+
+    async def Join(self, request: pb.JoinRequest, context: Context) -> None:  # type: ignore[override]
+        if not self._lobby.may_join(name := await self._caller(context)):
+            await context.abort(Code.RESOURCE_EXHAUSTED, "It has joined too often.")
+        async with _answering(context):
+            _check_protocol(request.protocol)
+            if (hello := wire.from_proto(request.hello, Hello)).client.name != name:
+                raise Refused(f"Its credential is that of {name!r}.")
+        with self._lobby.visit(session := Session(hello.client, request.instance[:64])):
+            async with aclosing(seating.instructions(self._scheduler, hello, session)) as items:
+                async for item in items:
+                    if isinstance(item, Hangup):
+                        await context.abort(_HANGUPS[item.kind], item.text)
+                    await context.write(item)
 
     async def Heartbeat(self, request: pb.Nothing, context: Context) -> pb.Nothing:
-        return request
+        return pb.Nothing()
 
     async def Download(self, request: pb.DownloadRequest, context: Context) -> None:  # type: ignore[override]
-        job = await self._open_job(request.job)
-        if not (download := job and self._download(job, request.held_digest)):
-            await context.abort(grpc.StatusCode.NOT_FOUND, "That job is not open.")
-        async with _transferring(context, self._dispatcher.fail):
-            await self._transfers.send(download, request.offset, context.write)
+        async with _answering(context):
+            found = await self._open_job(request.job, context)
+            if not found or (downloads := found[0].run.downloads).digest != found[1].model_digest:
+                await context.abort(Code.NOT_FOUND, "It has no such open job.")
+            (dispatcher, job), download = found, downloads.to(request.held_digest)
+            with _spooling(dispatcher):
+                await dispatcher.transfers.send(job.id, download, request.offset, context.write)
 
     async def Submit(self, request: pb.Submission, context: Context) -> pb.Receipt:
-        if not (job := await self._open_job(request.job)):
-            return pb.Receipt()
-        small = request.WhichOneof("what") != "payload_digest"
-        payload: bytes | Path = request.payload
-        size = len(request.payload) if small else request.payload_bytes
-        if size > job.most_upload_bytes + _SLACK_BYTES:
-            return await self._refuse(
-                job, f"its payload has {size} bytes, and {job.most_upload_bytes} would do"
-            )
-        try:
-            report = wire.from_proto(request.report, Report)
-        except ValidationError as error:
-            return await self._refuse(job, f"its report is malformed: {explain(error)}")
-        if not small:
-            async with _transferring(context, self._dispatcher.fail):
-                payload = self._transfers.expect(job.id, request.payload_digest, size, self._dispatcher.jobs)
-                if (received := payload.stat().st_size) < size:
-                    return pb.Receipt(upload_from=received)
-        return pb.Receipt(refusal=await self._dispatcher.receive(job, Arrival(job.id, report, payload)))
+        async with _answering(context):
+            if found := await self._open_job(request.job, context):
+                return await self._settle(*found, request)
+        return pb.Receipt(closed=True)
 
     async def Upload(self, parts: AsyncIterator[pb.UploadPart], context: Context) -> pb.Nothing:
         first = await anext(parts, pb.UploadPart())
-        if await self._open_job(first.job):
-            async with _transferring(context, self._dispatcher.fail):
-                await self._transfers.receive(first, parts)
+        async with _answering(context):
+            if found := await self._open_job(first.job, context):
+                with _spooling(found[0]):
+                    await found[0].transfers.receive(first, parts)
         return pb.Nothing()
 
-    def _download(self, job: Job, held_digest: str) -> downloads.Download | None:
-        current = self._dispatcher.run.downloads
-        return current.to(held_digest) if current.digest == job.model_digest else None
-
-    def _small(self, job: Job) -> bytes:
-        with suppress(FileNotFoundError):  # The job has closed meanwhile.
-            if 0 < job.download_bytes <= wire.SMALL_BYTES and (
-                download := self._download(job, job.held_digest)
-            ):
-                return _whole(download)
-        return b""
-
-    async def _admit(self, request: pb.JoinRequest, context: Context) -> Session:
-        code = grpc.StatusCode.FAILED_PRECONDITION
+    async def _settle(self, dispatcher: Dispatcher, job: Job, request: pb.Submission) -> pb.Receipt:
+        small = request.WhichOneof("what") != "payload_digest"
+        payload: bytes | Path | int = request.payload
+        size, why = len(request.payload) if small else request.payload_bytes, ""
         try:
-            if request.protocol != wire.PROTOCOL_VERSION:
-                raise Refused(
-                    f"The agent speaks protocol {request.protocol}, and the coordinator "
-                    f"{wire.PROTOCOL_VERSION}. Upgrade the older one."
-                )
-            return await self._dispatcher.connect(wire.from_proto(request.hello, Hello), request.instance)
+            report = wire.from_proto(request.report, Report)
         except ValidationError as error:
-            text = explain(error)
-        except SourceUnavailable as error:
-            code, text = grpc.StatusCode.UNAVAILABLE, f"The coordinator waits for its carbon feed. {error}"
-        except Refused as error:
-            text = str(error)
-        except (LowtideError, OSError) as fault:
-            self._dispatcher.fail(fault)
-            code, text = grpc.StatusCode.UNAVAILABLE, "The coordinator is stopping."
-        return await context.abort(code, text)
+            why = f"its report is malformed: {explain(error)}"
+        if size > job.most_upload_bytes + _SLACK_BYTES:
+            why = f"its payload has {size} bytes, and {job.most_upload_bytes} would do"
+        if why:
+            await dispatcher.lose(job, why, "refused")
+            return pb.Receipt(refusal=why)
+        if not small:
+            with _spooling(dispatcher):
+                payload = dispatcher.transfers.expect(job.id, request.payload_digest, size, dispatcher.jobs)
+        if isinstance(payload, int):
+            return pb.Receipt(upload_from=payload)
+        return pb.Receipt(refusal=await dispatcher.receive(job, Arrival(job.id, report, payload)))
 
-    async def _open_job(self, ref: pb.JobRef) -> Job | None:
-        await self._dispatcher.knows_jobs.wait()
-        job = self._dispatcher.jobs.get(ref.job_id)
-        return job if job and (ref.run_id, ref.client) == (self._run_id, job.client) else None
+    async def _caller(self, context: Context) -> str:
+        """Asked again, since a call can begin long before its message comes."""
+        name = self._roster.name_of(bearer(context.invocation_metadata()))
+        return name or await context.abort(Code.UNAUTHENTICATED, NO_CREDENTIAL)
 
-    async def _refuse(self, job: Job, why: str) -> pb.Receipt:
-        await self._dispatcher.lose(job, why, "refused")
-        return pb.Receipt(refusal=why)
+    async def _open_job(self, ref: pb.JobRef, context: Context) -> tuple[Dispatcher, Job] | None:
+        name, dispatcher = await self._caller(context), self._scheduler.present()
+        job = await dispatcher.open_job(name, ref.run_id, ref.job_id) if dispatcher else None
+        return (dispatcher, job) if dispatcher and job else None
 
 
 @asynccontextmanager
-async def serve_grpc(dispatcher: Dispatcher, address: str) -> AsyncIterator[str]:
-    """Serve agents for the length of the block, and give the address that they should dial."""
+async def serve_grpc(
+    scheduler: Scheduler, lobby: Lobby, identity: Identity, address: Address
+) -> AsyncIterator[Address]:
+    """Serve agents for the length of the block, and give the address in use."""
     # gRPC does not say why it cannot bind, so a plain socket tries first.
     addresses.listen(address).close()
-    host, port = addresses.loopback(address)
-    server = grpc.aio.server(options=wire.SERVER_OPTIONS)
-    pb_grpc.add_CoordinatorServicer_to_server(Service(dispatcher), server)
-    port = server.add_insecure_port(f"{host}:{port}")
+    server = grpc.aio.server(options=wire.SERVER_OPTIONS, interceptors=[Doorkeeper(scheduler.roster)])
+    pb_grpc.add_CoordinatorServicer_to_server(Service(scheduler, lobby), server)
+    credentials = grpc.ssl_server_credentials([(identity.key.read_bytes(), identity.chain.read_bytes())])
+    port = server.add_secure_port(str(address), credentials)
     await server.start()
     try:
-        yield f"{host}:{port}"
+        yield address._replace(port=port)
     finally:
-        await server.stop(grace=2 if dispatcher.ended else None)
+        await server.stop(grace=2)

@@ -16,15 +16,16 @@ BUILTIN = {
     "memory": "lowtide.aggregation.memory:Memory",
     "fedavg": "lowtide.aggregation.fedavg:FedAvg",
     "fedsag": "lowtide.aggregation.fedsag:FedSAG",
+    "trimmed-mean": "lowtide.aggregation.trimmed_mean:TrimmedMean",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Update:
-    """A client's trained weights minus the model it began with. It stays compressed until it is read."""
+    """A client's trained weights minus the model it began with, clipped. It stays compressed until read."""
 
     client: str
-    samples: int
+    samples: float  # up to the cap on one client's weight
     round: int
     rate_scale: float  # the schedule's factor on the learning rate in that round
     share: float  # of a whole job's steps
@@ -62,7 +63,10 @@ class Round:
 
 
 class Aggregator(Protocol):
-    """An aggregator that sets `keeps_updates = True` is given `memories`."""
+    """An aggregator that sets `keeps_updates = True` is given `memories`.
+
+    One that sets `needs_whole_updates = True` is given updates that `auto` compression has not pruned.
+    """
 
     def aggregate(self, round_: Round) -> Array:
         """The vector to add to the model."""

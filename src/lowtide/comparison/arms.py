@@ -9,11 +9,12 @@ from lowtide.runfile import split_values
 
 
 def _methods(screening: str, selection: str, aggregation: str, *more: str) -> list[str]:
+    guards = "" if screening == "auto" else ", clip='off', weight_cap='off'"  # No paper has them.
     # Replacing whole sections also drops the options of the run file's own methods.
     return [
         f"screening={{method={screening!r}}}",
         f"selection={{policy={selection!r}}}",
-        f"aggregation={{method={aggregation!r}}}",
+        f"aggregation={{method={aggregation!r}{guards}}}",
         *more,
     ]
 

@@ -8,9 +8,9 @@ from lowtide.tensors import Array, Tensors, is_floating
 
 
 def merge_buffers(current: Mapping[str, Array], changes: Iterable[tuple[float, Tensors]]) -> Tensors:
-    """New values for the buffers that changed, from each client's share of the data and changed buffers.
+    """New values for the buffers that changed, from each client's share and changed buffers.
 
-    Floating-point buffers take the weighted mean, in which a client that left one alone counts for its
+    Floating-point buffers take the weighted mean, in which any share that is left over counts for the
     current value. Counters and flags, which a mean would spoil, take the greatest value.
     """
     merged: Tensors = {}

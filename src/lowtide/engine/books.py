@@ -11,7 +11,7 @@ from lowtide.engine.keeper import Keeper, Move
 from lowtide.engine.pricing import Pricing, Quote
 from lowtide.engine.state import Broadcast, RoundRecord, Score, State, pool
 from lowtide.layout import Layout
-from lowtide.ledger import Entry, Ledger
+from lowtide.ledger import Entry, Ledger, Outcome
 from lowtide.messages import Battery, Client, JobKind, Report
 from lowtide.methods import Methods
 from lowtide.screening import Verdict
@@ -40,6 +40,8 @@ class Commit:
     record: RoundRecord | None = None
     rulings: Mapping[str, Verdict] = field(default_factory=dict)  # exclusions and readmissions, to announce
     restarted: bool = False
+    was_best: bool = False  # whether the model that the step began with is the best so far
+    set_aside: Sequence[Entry] = ()  # accepted at first, and not used after all
 
 
 class Books:
@@ -52,6 +54,7 @@ class Books:
         self._keeper = saved.keeper
         self._first_model = saved.first_model
         self.batteries: Mapping[str, Battery] = {}
+        self.room_g = math.inf  # that the step being planned may reserve, whatever the budget has left
         self.step: dict[int, Entry] = {}
         self.ledger = Ledger(self.state.budget_g, self._recall(saved.entries))
 
@@ -74,7 +77,7 @@ class Books:
     @cached_property
     def pricing(self) -> Pricing:
         """Ask only once the run has started."""
-        return Pricing(self.settings, self.layout, self.state.turn_rounds)
+        return Pricing(self.settings, self.layout, self.state, whole_updates=self.methods.needs_whole_updates)
 
     def named(self, names: Iterable[str]) -> list[Client]:
         """Clients in name order, so that nothing depends on who connected first."""
@@ -123,9 +126,16 @@ class Books:
                 return
             quote = self.pricing.quote(client, kind, steps[client.name] if steps else None)
             entry = self.pricing.entry(client, quote, grid, self.state)
-            if self.has_charge(client, quote) and self.ledger.reserve(entry, keep_g=keep_g):
+            able = self.has_charge(client, quote) and entry.reserved_g <= self.room_g
+            if able and self.ledger.reserve(entry, keep_g=keep_g):
+                self.room_g -= entry.reserved_g
                 self.step[entry.job.id] = entry
                 self.state.next_job += 1
+
+    def set_aside(self, entry: Entry, outcome: Outcome, why: str) -> Entry:
+        """Leave an accepted answer out of its step. What it cost stands."""
+        self.step[entry.job.id] = entry.model_copy(update={"outcome": outcome, "detail": why, "report": None})
+        return self.step[entry.job.id]
 
     def step_g(self) -> float:
         return math.fsum(entry.grams for entry in self.step.values())
@@ -146,7 +156,8 @@ class Books:
         """Go back to the first model, and forget every update."""
         self.state.updates, self.state.aggregator, self._keeper = 0, {}, None
         for standing in self.state.standings.values():
-            standing.memory, standing.committed_job = None, 0
+            standing.memory, standing.committed_job, standing.score = None, 0, None
+        self.state.best, self.state.strides = None, {}
         self.begin(self._first_model())
 
     def begin(self, model: Model) -> None:

@@ -5,28 +5,32 @@ from statistics import fmean
 from typing import Literal
 
 from lowtide.carbon import Grid
+from lowtide.engine.checks import Refused
 from lowtide.engine.pricing import Pricing
 from lowtide.engine.state import State
-from lowtide.errors import LowtideError
 from lowtide.ledger import grams
 from lowtide.messages import Client
-from lowtide.settings import Settings
+from lowtide.settings import Budget, RunSection
 
 
-def budget_g(settings: Settings, pricing: Pricing, clients: Sequence[Client], grid: Grid) -> float | None:
-    """A share is of rounds × clients per round × mean job energy × the past week's mean intensity."""
-    budget, run = settings.carbon.budget, settings.run
+def whole_g(run: RunSection, pricing: Pricing, clients: Sequence[Client], grid: Grid) -> float | None:
+    """Rounds × clients per round × mean job energy × the past week's mean intensity."""
+    means = [mean for client in clients if (mean := grid.reading(client.region).week_mean) is not None]
+    jobs = run.rounds * min(run.clients_per_round, len(clients))
+    believed = [c for c in clients if pricing.is_credible(c) and not pricing.is_outsized(c)]
+    job_j = fmean(pricing.quote(client, "train").energy_j for client in believed or clients)
+    return grams(jobs * job_j, fmean(means)) if means else None
+
+
+def budget_g(budget: Budget, state: State) -> float | None:
     if budget.share is None:
         return budget.grams
-    means = [mean for client in clients if (mean := grid.reading(client.region).week_mean) is not None]
-    if not means:
-        raise LowtideError(
+    if state.whole_g is None:
+        raise Refused(
             "A budget given as a share needs the past week's intensity, and the carbon source has none for "
             "these clients' regions. Give carbon.budget in grams."
         )
-    jobs = run.rounds * min(run.clients_per_round, len(clients))
-    job_j = fmean(pricing.quote(client, "train").energy_j for client in clients)
-    return budget.share * grams(jobs * job_j, fmean(means))
+    return budget.share * state.whole_g
 
 
 def evaluation_reserve_g(pricing: Pricing, clients: Sequence[Client], grid: Grid, state: State) -> float:
@@ -36,7 +40,7 @@ def evaluation_reserve_g(pricing: Pricing, clients: Sequence[Client], grid: Grid
     total_g = 0.0
     for client in clients:
         reading = grid.reading(client.region)
-        if client.heldout_samples:
+        if client.heldout_samples and pricing.is_credible(client):
             energy_j = pricing.evaluation_j(client, state)
             total_g += grams(energy_j, max(reading.week_high or 0, reading.gco2_per_kwh))
     return min(total_g, state.budget_g / 2)

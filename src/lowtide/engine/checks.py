@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -10,16 +11,37 @@ from lowtide.audit import Audit
 from lowtide.codec import CodecError
 from lowtide.errors import LowtideError
 from lowtide.layout import Layout
+from lowtide.ledger import Entry
 from lowtide.messages import Client, Job, Report
 from lowtide.tensors import Array, digest_of, is_floating, widened
 from lowtide.weights.changes import Changes
-from lowtide.weights.delta import Delta
+from lowtide.weights.delta import Delta, dot
 from lowtide.weights.model import Model
 from lowtide.weights.packing import Packing
 
+# How far a meter may be believed to differ from the device's own profile.
+MOST_BELOW_MODEL = 100
+MOST_OVERRUN = 4
+
 
 class Refused(LowtideError):
-    """A client, or its answer to a job, cannot be part of the run."""
+    """A client, its answer to a job, or an operator's change cannot be part of the run."""
+
+
+class Norms(NamedTuple):
+    delta: float
+    buffers: float
+
+
+def believed_j(report: Report, entry: Entry, client: Client, payload_bytes: int) -> float:
+    """A claim of energy, held between the least and the most that its job could have taken."""
+    under, over = (MOST_BELOW_MODEL, MOST_OVERRUN) if report.energy_kind == "measured" else (1, 1)
+    most_j = over * (
+        entry.reserved_j + entry.snapshot_j * (report.downloaded_bytes > entry.job.download_bytes)
+    )
+    flops = client.flops(trained=max(report.trained_samples, 0), scored=max(report.scored_samples, 0))
+    least_j = client.profile.energy_j(flops, entry.job.download_bytes + payload_bytes) / under
+    return min(max(report.energy_j, least_j), most_j)
 
 
 def check_report(report: Report, job: Job, client: Client) -> None:
@@ -52,28 +74,31 @@ def _check_delta(delta: Delta, packing: Packing) -> None:
         raise Refused(f"tensor {name!r} changes by {abs(value):.3g}, and the limit is {limit:.3g}")
 
 
-def _check_buffer(name: str, values: Array, current: Array) -> None:
-    if is_floating(values.dtype.name):
-        values, current = widened(values), widened(current)
-        # A mask may rightly hold infinities, so only new ones are wrong.
-        if not np.all(np.isfinite(values) | (values == current)):
-            raise Refused(f"tensor {name!r} holds NaN or infinity")
-        if name.endswith("running_var") and np.any(values < 0):
-            raise Refused(f"tensor {name!r} holds a negative variance")
+def _check_buffer(name: str, values: Array, current: Array) -> float:
+    """Gives how far it has moved."""
+    if not is_floating(values.dtype.name):
+        return 0.0
+    values, current = widened(values), widened(current)
+    # A mask may rightly hold infinities, so only new ones are wrong.
+    if not np.all((np.abs(values, dtype=np.float64) < 1e100) | (values == current)):
+        raise Refused(f"tensor {name!r} holds NaN or infinity")
+    if name.endswith("running_var") and np.any(values < 0):
+        raise Refused(f"tensor {name!r} holds a negative variance")
+    moved = (values != current) & (np.abs(current) < np.inf)
+    change = values[moved].astype(np.float64) - current[moved]
+    return math.sqrt(dot(change, change))
 
 
-def check_update(payload: bytes, model: Model, *, spectral: bool) -> float:
-    """Gives the norm of its delta."""
+def check_update(payload: bytes, model: Model, *, spectral: bool) -> Norms:
     try:
         changes = Changes(model.packing, payload)
         _check_delta(delta := changes.delta(), model.packing)
         if delta.spectral != spectral:
             raise Refused("its update is not coded as its job asked")
-        for name, values in changes.buffers(model).items():
-            _check_buffer(name, values, model[name])
+        moves = [_check_buffer(name, values, model[name]) for name, values in changes.buffers(model).items()]
     except CodecError as error:
         raise Refused(str(error)) from None
-    return delta.norm()
+    return Norms(delta.norm(), math.hypot(*moves))
 
 
 def _finite(model: Model) -> Model:

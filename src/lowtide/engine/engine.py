@@ -1,22 +1,22 @@
-"""The state machine of a run: admit clients, plan a step, settle its jobs, commit it."""
+"""The state machine of a run: plan a step, settle its jobs, commit it."""
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Literal
 
 from lowtide.carbon import Grid
-from lowtide.engine import budgeting, checks, selecting
+from lowtide.engine import budgeting, checks, membership, selecting
 from lowtide.engine.books import Books, Commit, Saved
 from lowtide.engine.checks import Refused
 from lowtide.engine.failures import Failures
-from lowtide.engine.state import Standing
 from lowtide.engine.steps import auditing, evaluation, first_model, probing, training
+from lowtide.engine.waiting import Room, Wait, within
 from lowtide.errors import LowtideError
 from lowtide.ledger import Entry, Outcome
-from lowtide.messages import Battery, Client, Hello, Report
+from lowtide.messages import Battery, Client, Report
 from lowtide.methods import Methods
-from lowtide.settings import Settings
+from lowtide.settings import Budget, Settings
 from lowtide.tensors import Tensors
 from lowtide.units import format_grams
 
@@ -29,60 +29,38 @@ _STEPS = {
 }
 
 
-@dataclass(frozen=True)
-class Wait:
-    reason: str  # completes "Waiting for ..."
-    until_s: float | None = None  # grid time
-
-
 class Engine(Books):
     """Its driver saves `state` with the entries of each `plan`, each settled entry, and each `commit`."""
 
     def __init__(self, settings: Settings, methods: Methods, saved: Saved) -> None:
         super().__init__(settings, methods, saved)
         self._failures = Failures()
-        for name, standing in self.state.standings.items():
-            self._overrule(name, standing)
+        for name in self.clients:
+            membership.overrule(self, name)
         for entry in self.step.values():
             self._note_model(entry)
 
-    def admit(self, hello: Hello) -> None:
-        """Take a client in. The first one fixes the task for the rest."""
-        task = self.state.task or hello.task
-        if difference := task.layout.difference(hello.task.layout):
-            raise Refused(f"The model of {hello.client.name} is not this run's: {difference}.")
-        if (hello.task.metric, hello.task.higher_is_better) != (task.metric, task.higher_is_better):
-            raise Refused(f"The metric of {hello.client.name} is not this run's, which is {task.metric!r}.")
-        if hello.task.labels_digest != task.labels_digest:
-            raise Refused(f"The class names of {hello.client.name} are not this run's, or not in its order.")
-        self.state.task = task
-        if self.state.phase != "join" and self.clients.get(hello.client.name, hello.client) != hello.client:
-            self.pricing.forget()
-            self.state.standings[hello.client.name].audited_round = None
-        self.clients[hello.client.name] = hello.client
-        standing = self.state.standings.setdefault(hello.client.name, Standing())
-        standing.held_digest = hello.held_digest
-        self._overrule(hello.client.name, standing)
-
-    def keep_only(self, names: Collection[str]) -> None:
-        """Before the start, a client that has left has no say in what the task is."""
-        if self.state.phase == "join":
-            for name in self.clients.keys() - names:
-                del self.clients[name], self.state.standings[name]
-            self.state.task = self.state.task if self.clients else None
-
     def start(self, grid: Grid, online: Collection[str], tensors: Tensors | None) -> Commit:
         """Fix the budget in grams, and take the first model from `tensors` if there are any."""
-        self.keep_only(online)
+        membership.keep_only(self, online)
         state, clients = self.state, self.named(online)
         state.turn_rounds = max(1.0, len(clients) / self.settings.run.clients_per_round)
-        state.budget_g = self.ledger.budget_g = budgeting.budget_g(self.settings, self.pricing, clients, grid)
+        membership.take_measure(self)
+        state.whole_g = budgeting.whole_g(self.settings.run, self.pricing, clients, grid)
+        state.budget_g = self.ledger.budget_g = budgeting.budget_g(self.settings.carbon.budget, state)
         state.start_s = state.step_s = state.free_s = grid.time_s
         state.provenance, state.phase = str(grid.provenance), "snapshot"
         self._check_reachable(clients, grid, fetching=tensors is None)
         if tensors is None:
             return Commit()
         return first_model.adopt(self, checks.model_from_file(tensors, self.layout))
+
+    def raise_budget(self, budget: Budget) -> None:
+        before_g, after_g = self.state.budget_g, budgeting.budget_g(budget, self.state)
+        if after_g is not None and (before_g is None or after_g < before_g):
+            now = "no budget" if before_g is None else format_grams(before_g)
+            raise Refused(f"A budget can only be raised, and this run has {now}. Stop it to spend less.")
+        self.state.budget_g = self.ledger.budget_g = after_g
 
     def next_time_s(self) -> float:
         """The grid time of the next step when replaying a trace, where the engine keeps the clock."""
@@ -95,7 +73,7 @@ class Engine(Books):
         return Wait(hold.reason, hold.until_s) if hold and hold.from_s <= time_s < hold.until_s else None
 
     def plan(
-        self, grid: Grid, online: Collection[str], batteries: Mapping[str, Battery]
+        self, grid: Grid, online: Collection[str], batteries: Mapping[str, Battery], room: Room | None = None
     ) -> list[Entry] | Wait:
         """Open the next step and reserve its jobs. One with no jobs still has to be committed."""
         state, self.batteries = self.state, batteries
@@ -106,6 +84,11 @@ class Engine(Books):
         clients = self._able(online)
         if not clients:
             return Wait("an agent to connect")
+        if state.phase == "train" and len(clients) < (quorum := self.settings.run.quorum):
+            return Wait(f"a quorum of agents ({len(clients)} of {quorum})")
+        self.room_g = room.left_g if room else math.inf
+        if room and not (clients := within(self, room, clients, grid)):
+            return room.wait
         if state.phase == "train":
             if hold := selecting.delay(self, clients, grid):
                 state.hold = hold
@@ -125,7 +108,9 @@ class Engine(Books):
         entry = self.ledger.open[job_id]
         if report.declined:
             nothing = {"energy_j": 0.0, "energy_kind": "modelled", "bytes_down": 0, "dense_bytes_down": 0}
-            return self._book(entry, **nothing, outcome="declined", detail="its agent is at its cap on bytes")
+            return self._book(
+                entry, **nothing, outcome="declined", detail="its agent has no bytes or disk to spare"
+            )
         # An agent whose copy of the model was spoilt has had to fetch a snapshot as well.
         most_bytes = entry.bytes_down + self.layout.packing.snapshot_bytes
         used: dict[str, object] = {
@@ -134,15 +119,17 @@ class Engine(Books):
         if payload:
             dense_bytes = len(payload) if entry.job.kind == "audit" else self.layout.dense_bytes
             used |= {"bytes_up": len(payload), "dense_bytes_up": dense_bytes}
-        # With no believable figure, the job costs its reservation.
-        if 0 < report.energy_j < 1e18:
-            used |= {"energy_j": report.energy_j, "energy_kind": report.energy_kind}
+        # With no figure, the job costs its reservation.
+        if 0 < report.energy_j < math.inf:
+            energy_j = checks.believed_j(report, entry, self.clients[entry.job.client], len(payload))
+            claimed = math.isclose(energy_j, report.energy_j, rel_tol=1e-6)
+            used |= {"energy_j": energy_j, "energy_kind": report.energy_kind if claimed else "bounded"}
         if report.failed:
             return self._book(entry, **used, outcome="failed", detail="the task failed on the client")
         try:
             checks.check_report(report, entry.job, self.clients[entry.job.client])
             if entry.job.kind == "train":
-                used["norm"] = self.keeper.check(payload, self.pricing.codings)
+                used["norm"], used["buffer_norm"] = self.keeper.check(payload, self.pricing.codings)
             elif entry.job.kind == "audit":
                 checks.check_audit(payload, entry.job)
             elif entry.job.kind == "snapshot":
@@ -158,7 +145,9 @@ class Engine(Books):
     def commit(self) -> Commit:
         """Close the step, once none of its jobs is open."""
         assert not self.ledger.open
+        accepted = [entry.job.id for entry, _ in self.answers()]
         commit: Commit = _STEPS[self.state.phase].commit(self)
+        commit = replace(commit, set_aside=[self.step[id_] for id_ in accepted if not self.step[id_].report])
         if commit.record and (cause := self._ending(self.next_time_s())):
             self.state.ended_by, self.state.hold = cause, None
         self._failures.note(self.step.values())
@@ -179,13 +168,6 @@ class Engine(Books):
         for name, standing in self.state.standings.items():
             standing.away_rounds = 0 if name in present else standing.away_rounds + 1
         return [client for client in clients if client.name not in held_back]
-
-    def _overrule(self, name: str, standing: Standing) -> None:
-        screening = self.settings.screening
-        overruled = name in screening.keep or name in screening.exclude
-        if overruled or standing.overruled:
-            standing.excluded, standing.overruled = name in screening.exclude, overruled
-            standing.reason, standing.audited_round = "the operator decided" if overruled else "", None
 
     def _book(self, entry: Entry, **changes: object) -> Entry:
         entry = self.step[entry.job.id] = entry.model_copy(update=changes)

@@ -35,7 +35,7 @@ class Keeper:
     owed: Array | None = None  # error feedback: the part of the steps that broadcasts have left out so far
     arrays: Tensors = field(default_factory=dict)  # the aggregator's
 
-    def check(self, update: bytes, codings: Codings) -> float:
+    def check(self, update: bytes, codings: Codings) -> checks.Norms:
         return checks.check_update(update, self.model, spectral=codings.spectral)
 
     def move(
@@ -45,7 +45,7 @@ class Keeper:
         codings: Codings,
         changed_buffers: Iterable[str],
     ) -> Move:
-        """Take a step, and merge the buffers of `updates` by their shares of the data."""
+        """Take a step, and merge the buffers of `updates` by their shares."""
         model, packing = self.model, self.model.packing
         delta = self._step(aggregate(), codings)
         buffers = ((share, Changes(packing, update).buffers(model)) for share, update in updates)

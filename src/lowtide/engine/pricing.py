@@ -1,6 +1,7 @@
 """What each kind of job asks of a client, and what it will cost in seconds, joules and grams."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -16,6 +17,11 @@ from lowtide.ledger import MARGIN, Entry, grams
 from lowtide.messages import Client, Coding, Job, JobKind
 from lowtide.settings import Settings
 from lowtide.weights.changes import largest_changes
+
+# A client's data and device are its own claims. So no job's steps may take more than this many usual jobs'
+# energy, and a client is not believed if even one step, with its scoring and transfers, takes far more.
+LONGEST_JOB = 100
+DEAREST_STEP = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +45,13 @@ def _load(client: Client, job: Job, download_bytes: int) -> tuple[float, int]:
 
 
 class Pricing:
-    def __init__(self, settings: Settings, layout: Layout, turn_rounds: float) -> None:
+    def __init__(self, settings: Settings, layout: Layout, state: State, *, whole_updates: bool) -> None:
+        turn_rounds = state.turn_rounds
         self._settings = settings
+        self._usual_job_j = state.usual_job_j or math.inf
         self._layout = layout
-        self._quotes: dict[tuple[str, JobKind, int | None], Quote] = {}
-        self.codings = Codings(settings.compression, layout.packing)
+        self._quotes: dict[str, dict[tuple[JobKind, int | None], Quote]] = defaultdict(dict)
+        self.codings = Codings(settings.compression, layout.packing, whole_updates=whole_updates)
         self._usual_up = self.codings.up(turn_rounds)
         self._largest = cache(partial(largest_changes, layout.packing))
         self._snapshot_bytes = layout.packing.snapshot_bytes
@@ -52,24 +60,33 @@ class Pricing:
         )
         self._usual_bytes = min(self._snapshot_bytes, math.ceil(turn_rounds * self._broadcast_bytes))
 
-    def forget(self) -> None:
+    def forget(self, name: str) -> None:
         """Call when a client declares other data or another device."""
-        self._quotes.clear()
+        self._quotes.pop(name, None)
 
     def quote(self, client: Client, kind: JobKind, steps: int | None = None) -> Quote:
         """For a whole job, or for one cut down to `steps`."""
-        if quote := self._quotes.get((client.name, kind, steps)):
+        if quote := self._quotes[client.name].get((kind, steps)):
             return quote
         job = self._draft(client, kind, steps)
         load = _load(client, job, self._usual_bytes)
         quote = Quote(
             job=job,
-            duration_s=client.profile.duration_s(*load),
+            duration_s=self._duration_s(client, load),
             energy_j=client.profile.energy_j(*load),
         )
         if (steps or 0) <= 1:  # These are asked for again in every round.
-            self._quotes[client.name, kind, steps] = quote
+            self._quotes[client.name][kind, steps] = quote
         return quote
+
+    def is_credible(self, client: Client) -> bool:
+        return self.quote(client, "train", 1).energy_j <= DEAREST_STEP * self._usual_job_j
+
+    def is_outsized(self, client: Client) -> bool:
+        """Whether its jobs are cut short of the run's epochs."""
+        return self.quote(client, "train").job.steps < self._epoch_steps(
+            client, self._settings.training.epochs
+        )
 
     def transfer_bytes(self, client: Client, state: State) -> int:
         """The most that a training job would move in the next round."""
@@ -113,11 +130,12 @@ class Pricing:
             job=job,
             region=client.region,
             time_s=grid.time_s,
-            duration_s=client.profile.duration_s(*load),
+            duration_s=self._duration_s(client, load),
             gco2_per_kwh=reading.gco2_per_kwh,
             intensity_kind=known_kind if reading.known else "estimated",
             planned_j=quote.energy_j,
             reserved_j=reserved_j,
+            snapshot_j=client.profile.energy_j(0, self._snapshot_bytes),
             energy_j=reserved_j,
             bytes_down=download_bytes,
             dense_bytes_down=self._layout.dense_bytes if dense else 0,
@@ -135,10 +153,20 @@ class Pricing:
         missed = downlink.missed(state.broadcasts, held, state.model_digest)
         return self._snapshot_bytes if missed is None else downlink.catch_up_bytes(missed)
 
+    def _duration_s(self, client: Client, load: tuple[float, int]) -> float:
+        return min(client.profile.duration_s(*load), self._settings.run.job_timeout)
+
+    def _epoch_steps(self, client: Client, epochs: float) -> int:
+        return math.ceil(round(epochs * client.batches(self._settings.training.batch_size), 9))
+
+    def _most_steps(self, client: Client) -> float:
+        flops = client.flops(trained=min(self._settings.training.batch_size, client.samples), scored=0)
+        return max(1.0, LONGEST_JOB * self._usual_job_j / max(client.profile.energy_j(flops, 0), 1e-300))
+
     def _draft(self, client: Client, kind: JobKind, most_steps: int | None) -> Job:
         training, screening = self._settings.training, self._settings.screening
         epochs = {"train": training.epochs, "probe": screening.probe_epochs}.get(kind, 0)
-        steps = math.ceil(round(epochs * client.batches(training.batch_size), 9))
+        steps = int(min(self._epoch_steps(client, epochs), self._most_steps(client)))
         if kind == "probe":
             most_steps = screening.probe_training_samples // min(training.batch_size, client.samples)
         uploads = {

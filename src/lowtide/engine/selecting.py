@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lowtide import seeds
 from lowtide.carbon import Grid
+from lowtide.engine import guards
 from lowtide.engine.books import Books
 from lowtide.engine.pricing import reservation_j
 from lowtide.engine.state import Hold
@@ -16,7 +17,7 @@ from lowtide.units import HOUR_S
 LEAST_DELAY_S = 60.0
 
 
-def _candidate(books: Books, client: Client, grid: Grid) -> Candidate:
+def _candidate(books: Books, client: Client, grid: Grid, most_samples: float) -> Candidate:
     standing, quote = books.state.standings[client.name], books.pricing.quote(client, "train")
     gco2_per_kwh, battery = grid.reading(client.region).gco2_per_kwh, books.batteries.get(client.name)
     transfer_bytes = books.pricing.transfer_bytes(client, books.state)
@@ -28,7 +29,7 @@ def _candidate(books: Books, client: Client, grid: Grid) -> Candidate:
     return Candidate(
         name=client.name,
         region=client.region,
-        samples=client.samples,
+        samples=int(min(client.samples, most_samples)),
         gco2_per_kwh=gco2_per_kwh,
         cost_g=cost_g(quote.job),
         overhead_g=cost_g(books.pricing.quote(client, "train", 0).job),
@@ -57,11 +58,12 @@ def _slack_s(books: Books, clients: Sequence[Client], grid: Grid) -> float:
 def view(books: Books, clients: Sequence[Client], grid: Grid) -> View:
     state, run = books.state, books.settings.run
     able = [client for client in clients if books.has_charge(client, books.pricing.quote(client, "train"))]
+    most_samples = guards.most_samples(books)
     return View(
         round=state.round + 1,
         rounds=max(run.planned_rounds, state.round + 1),
         limit=min(run.clients_per_round, len(able)),
-        candidates=[_candidate(books, client, grid) for client in able],
+        candidates=[_candidate(books, client, grid, most_samples) for client in able],
         available_g=books.spendable_g(grid),
         spent_g=state.training_g,
         slack_s=_slack_s(books, clients, grid),

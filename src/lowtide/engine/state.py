@@ -4,9 +4,8 @@ A step is one batch of jobs, planned together and committed together: fetching t
 probing round, an audit, a training round or the final evaluation.
 """
 
-import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 from pydantic import BaseModel
 
@@ -27,12 +26,17 @@ class Score(BaseModel):
     samples: int
 
 
+def is_number(value: float | None) -> TypeGuard[float]:
+    """And far enough from infinity that sums of such values are too."""
+    return value is not None and abs(value) < 1e100
+
+
 def pool(reports: Sequence[Report], metric: str) -> Score | None:
     """A client whose value of the task's own `metric` is not a number is left out, and not counted."""
-    scored = [r for r in reports if r.scored_samples and math.isfinite(r.scores.get(metric, math.nan))]
+    scored = [r for r in reports if r.scored_samples and is_number(r.scores.get(metric))]
     metrics = {}
     for name in sorted({name for report in scored for name in report.scores}):
-        usable = [report for report in scored if math.isfinite(report.scores.get(name, math.nan))]
+        usable = [report for report in scored if is_number(report.scores.get(name))]
         if samples := sum(report.scored_samples for report in usable):
             metrics[name] = sum(r.scores[name] * r.scored_samples for r in usable) / samples
     samples = sum(report.scored_samples for report in scored)
@@ -43,12 +47,29 @@ class Memory(BaseModel):
     """A client's last update, as the aggregator was given it."""
 
     job: int
-    samples: int
+    factor: float  # below 1 if it was clipped
+    samples: float
     round: int
     rate_scale: float
     share: float
     sparsity: float
     norm: float
+
+
+class Stride(BaseModel):
+    """How far an update went at the full learning rate, and on how many samples."""
+
+    norm: float
+    buffers: float
+    work: float
+
+
+class Best(BaseModel):
+    """The model as it was after a round, and how the next clients scored it."""
+
+    round: int
+    gain: float
+    score: Score
 
 
 class Broadcast(BaseModel):
@@ -83,6 +104,7 @@ class Standing(BaseModel):
     fit: float | None = None  # from its latest verdict
     probe_score: float | None = None
     utility: float | None = None
+    score: float | None = None  # its latest
     last_round: int = 0
     committed_job: int = 0
     held_digest: str = ""
@@ -105,6 +127,7 @@ class RoundRecord(Totals):
     gco2_per_kwh: dict[str, float | None]  # in each region that has a client; None if unknown
     clients: list[str]
     problems: dict[str, str]  # why a chosen client's update was not used
+    clipped: list[str]
     accuracy: float | None
     score: Score | None  # of the model the round began with, measured by its clients
 
@@ -113,12 +136,16 @@ class State(BaseModel):
     phase: Phase = "join"
     task: TaskShape | None = None
     budget_g: float | None = None
+    whole_g: float | None = None  # a budget of 100%
+    usual_job_j: float | None = None  # the first clients' median, if they were enough to have one
     provenance: str = ""
     round: int = 0  # training rounds committed
     trained_rounds: int = 0  # those that had a usable update
     updates: int = 0  # that are part of the model
     ended_by: Literal["rounds", "budget", "deadline"] | None = None
     score: Score | None = None  # the final model's
+    gain: float = 0.0
+    best: Best | None = None
 
     model_digest: str = ""
     broadcasts: list[Broadcast] = []  # the latest, for as far back as they come to less than a snapshot
@@ -137,6 +164,8 @@ class State(BaseModel):
     gco2_per_kwh: dict[str, float | None] = {}  # when the latest step began
 
     standings: dict[str, Standing] = {}
+    kept: dict[str, bool] = {}  # what the operator has decided since the start
+    strides: dict[str, Stride] = {}  # of the latest clients, in order
     screen: dict[str, Any] = {}
     selector: dict[str, Any] = {}
     aggregator: dict[str, Any] = {}

@@ -11,7 +11,8 @@ from lowtide.report.summary import Summary, summarise
 from lowtide.store import Store
 
 MODEL, REPORT, SUMMARY = "model.safetensors", "report.html", "summary.json"
-ROUNDS, LEDGER = "rounds.jsonl", "ledger.csv"
+BEST, ROUNDS, LEDGER = "best.safetensors", "rounds.jsonl", "ledger.csv"
+FILES = MODEL, BEST, REPORT, SUMMARY, ROUNDS, LEDGER
 
 
 def _lines(records: Iterable[RoundRecord]) -> bytes:
@@ -23,7 +24,7 @@ class RunFolder:
         self._setup = setup
         self._next_job = self._next_round = 1
         if not Store.exists(setup.state_folder):
-            for name in (MODEL, REPORT, SUMMARY, ROUNDS, LEDGER, setup.state_folder.name):
+            for name in (*FILES, setup.state_folder.name):
                 if (setup.out / name).exists():
                     raise LowtideError(
                         f"{setup.out / name} is already there, with no run to resume. Choose another --out."
@@ -44,12 +45,18 @@ class RunFolder:
         self._append(ROUNDS, _lines(store.rounds(self._next_round)))
         self._next_job, self._next_round = next_job, state.round + 1
 
+    def write_models(self, store: Store) -> None:
+        state, out = store.state(), self._setup.out
+        if state.task and state.model_digest:
+            files.write_tensors(out / MODEL, state.task.layout.with_aliases(store.model(state)))
+        if state.task and state.best:
+            files.write_tensors(out / BEST, state.task.layout.with_aliases(store.best_model(state)))
+
     def write_results(self, store: Store) -> Summary:
         from lowtide.report.page import render
 
-        state, summary = store.state(), summarise(self._setup, store)
-        assert state.task is not None
-        files.write_tensors(self._setup.out / MODEL, state.task.layout.with_aliases(store.model(state)))
+        summary = summarise(self._setup, store)
+        self.write_models(store)
         self._write(LEDGER, ledger_rows(store.entries(), header=True))
         self._write(SUMMARY, f"{summary.model_dump_json(indent=2)}\n".encode())
         self._write(REPORT, render(self._setup.out.name, summary, list(store.rounds())).encode())

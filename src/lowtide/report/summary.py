@@ -36,11 +36,12 @@ class Summary(Totals):
     accuracy: float | None
     metric: str
     score: Score | None
+    best_round: int | None = None  # after which the model was at its best
     budget_g: float | None
     excluded: list[str]
     corrupt: list[str] | None  # None for a real fleet
     samples_trained: int
-    unused_jobs: int  # refused, failed or lost
+    unused_jobs: int  # whatever the reason
     start: str
     end: str
     carbon_source: str
@@ -89,6 +90,7 @@ def summarise(setup: Setup, store: Store) -> Summary:
         accuracy=state.score.metrics.get("accuracy") if state.score else None,
         metric=state.task.metric,
         score=state.score,
+        best_round=state.best.round if state.best else None,
         budget_g=state.budget_g,
         excluded=[client.name for client in clients if client.excluded],
         corrupt=[m.site.name for m in setup.members if m.site.corruption] if setup.members else None,

@@ -6,6 +6,7 @@ from concurrent.futures import Executor, as_completed
 
 from lowtide import processes
 from lowtide.carbon import TraceSource
+from lowtide.engine import Wait
 from lowtide.errors import LowtideError
 from lowtide.messages import Job
 from lowtide.preparation import Setup
@@ -48,9 +49,8 @@ def drive(setup: Setup, pool: Executor, watcher: Watcher, *, observe: Collection
             known = run.engine.state.standings.get(hello.client.name)
             run.join(hello.model_copy(update={"held_digest": known.held_digest}) if known else hello)
         while (jobs := run.advance(names)) is not None:
-            assert isinstance(jobs, list), (
-                "with every client present and no feed, there is nothing to wait for"
-            )
+            if isinstance(jobs, Wait):
+                raise LowtideError(f"This run would wait for ever for {jobs.reason}.")
             observer.look(run, pool)
             _do_step(setup, run, jobs, pool, watcher)
         shutil.rmtree(setup.clients_folder, ignore_errors=True)

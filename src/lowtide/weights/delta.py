@@ -24,6 +24,13 @@ class Delta:
     def of(cls, vector: Array, *, spectral: bool = False) -> "Delta":
         return cls([(slice(0, vector.size), Survivors(None, vector))], spectral)
 
+    def scaled(self, factor: float) -> "Delta":
+        if factor == 1:
+            return self
+        return Delta(
+            [(span, Survivors(at, values * factor)) for span, (at, values) in self.parts], self.spectral
+        )
+
     def add_to(self, vector: Array, weight: float) -> None:
         for span, (positions, values) in self.parts:
             if positions is None:

@@ -17,6 +17,8 @@ SERVER_OPTIONS = [
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.max_concurrent_streams", 16),
+    ("grpc.server_handshake_timeout_ms", 60_000),
     ("grpc.so_reuseport", 0),  # Or a second server would share the port in silence.
 ]
 CHANNEL_OPTIONS = [
@@ -28,6 +30,11 @@ CHANNEL_OPTIONS = [
 
 _Proto = TypeVar("_Proto", bound=Proto)
 _Model = TypeVar("_Model", bound=BaseModel)
+
+
+def bearing(secret: str) -> tuple[tuple[str, str]]:
+    """A call's metadata."""
+    return (("authorization", f"Bearer {secret}"),)
 
 
 def chunk_bytes(size: int) -> int:

@@ -36,6 +36,70 @@ class Nothing(_message.Message):
 Global___Nothing: _TypeAlias = Nothing  # noqa: Y015
 
 @_typing.final
+class Invitation(_message.Message):
+    """What a join string holds. It never crosses the wire."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    AUTHORITY_FIELD_NUMBER: _builtins.int
+    SERVER_NAME_FIELD_NUMBER: _builtins.int
+    SECRET_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    address: _builtins.str
+    authority: _builtins.bytes
+    """the one certificate to trust, as DER"""
+    server_name: _builtins.str
+    """that the coordinator's certificate must have"""
+    secret: _builtins.str
+    region: _builtins.str
+    def __init__(
+        self,
+        *,
+        address: _builtins.str = ...,
+        authority: _builtins.bytes = ...,
+        server_name: _builtins.str = ...,
+        secret: _builtins.str = ...,
+        region: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "authority", b"authority", "region", b"region", "secret", b"secret", "server_name", b"server_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Invitation: _TypeAlias = Invitation  # noqa: Y015
+
+@_typing.final
+class EnrolRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    CREDENTIAL_FIELD_NUMBER: _builtins.int
+    PREVIOUS_FIELD_NUMBER: _builtins.int
+    protocol: _builtins.int
+    name: _builtins.str
+    credential: _builtins.str
+    previous: _builtins.str
+    """the credential that it replaces, if any"""
+    def __init__(
+        self,
+        *,
+        protocol: _builtins.int = ...,
+        name: _builtins.str = ...,
+        credential: _builtins.str = ...,
+        previous: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential", "name", b"name", "previous", b"previous", "protocol", b"protocol"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EnrolRequest: _TypeAlias = EnrolRequest  # noqa: Y015
+
+@_typing.final
 class JoinRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -244,8 +308,12 @@ class Instruction(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     ENDED_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
     DOWNLOAD_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
+    """empty between runs"""
+    refusal: _builtins.str
+    """why it cannot be in this run; it may wait for the next"""
     download: _builtins.bytes
     """The whole download for the job's held_digest, if that is small."""
     @_builtins.property
@@ -258,13 +326,14 @@ class Instruction(_message.Message):
         run_id: _builtins.str = ...,
         job: Global___Job | None = ...,
         ended: Global___Ended | None = ...,
+        refusal: _builtins.str = ...,
         download: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "job", b"job", "what", b"what"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "job", b"job", "refusal", b"refusal", "what", b"what"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["download", b"download", "ended", b"ended", "job", b"job", "run_id", b"run_id", "what", b"what"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["download", b"download", "ended", b"ended", "job", b"job", "refusal", b"refusal", "run_id", b"run_id", "what", b"what"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_what: _TypeAlias = _typing.Literal["job", "ended"]  # noqa: Y015
+    _WhichOneofReturnType_what: _TypeAlias = _typing.Literal["job", "ended", "refusal"]  # noqa: Y015
     _WhichOneofArgType_what: _TypeAlias = _typing.Literal["what", b"what"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_what) -> _WhichOneofReturnType_what | None: ...
 
@@ -374,16 +443,20 @@ class Ended(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FINISHED_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     finished: _builtins.bool
-    """false when the run stopped on an error"""
+    """false when the run failed or was stopped"""
+    last: _builtins.bool
+    """the coordinator is about to exit"""
     def __init__(
         self,
         *,
         finished: _builtins.bool = ...,
+        last: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finished", b"finished"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finished", b"finished", "last", b"last"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -395,20 +468,17 @@ class JobRef(_message.Message):
 
     RUN_ID_FIELD_NUMBER: _builtins.int
     JOB_ID_FIELD_NUMBER: _builtins.int
-    CLIENT_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     job_id: _builtins.int
-    client: _builtins.str
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
         job_id: _builtins.int = ...,
-        client: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "job_id", b"job_id", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -595,19 +665,23 @@ class Receipt(_message.Message):
 
     REFUSAL_FIELD_NUMBER: _builtins.int
     UPLOAD_FROM_FIELD_NUMBER: _builtins.int
+    CLOSED_FIELD_NUMBER: _builtins.int
     refusal: _builtins.str
     """why the answer will not be used, if it will not"""
     upload_from: _builtins.int
     """set, unless the job is settled"""
+    closed: _builtins.bool
+    """the agent has no such open job: it was settled before, given up, or never its own"""
     def __init__(
         self,
         *,
         refusal: _builtins.str = ...,
         upload_from: _builtins.int | None = ...,
+        closed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_upload_from", b"_upload_from", "upload_from", b"upload_from"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_upload_from", b"_upload_from", "refusal", b"refusal", "upload_from", b"upload_from"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_upload_from", b"_upload_from", "closed", b"closed", "refusal", b"refusal", "upload_from", b"upload_from"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__upload_from: _TypeAlias = _typing.Literal["upload_from"]  # noqa: Y015
     _WhichOneofArgType__upload_from: _TypeAlias = _typing.Literal["_upload_from", b"_upload_from"]  # noqa: Y015

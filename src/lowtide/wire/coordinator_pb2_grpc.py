@@ -26,7 +26,9 @@ if _version_not_supported:
 
 
 class CoordinatorStub:
-    """Missing associated documentation comment in .proto file."""
+    """Every call is over TLS, with the metadata "authorization: Bearer SECRET". For Enrol that is a join string's
+    secret, and for the rest the agent's credential.
+    """
 
     def __init__(self, channel):
         """Constructor.
@@ -34,6 +36,11 @@ class CoordinatorStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.Enrol = channel.unary_unary(
+                '/lowtide.Coordinator/Enrol',
+                request_serializer=lowtide_dot_wire_dot_coordinator__pb2.EnrolRequest.SerializeToString,
+                response_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.FromString,
+                _registered_method=True)
         self.Join = channel.unary_stream(
                 '/lowtide.Coordinator/Join',
                 request_serializer=lowtide_dot_wire_dot_coordinator__pb2.JoinRequest.SerializeToString,
@@ -62,7 +69,16 @@ class CoordinatorStub:
 
 
 class CoordinatorServicer:
-    """Missing associated documentation comment in .proto file."""
+    """Every call is over TLS, with the metadata "authorization: Bearer SECRET". For Enrol that is a join string's
+    secret, and for the rest the agent's credential.
+    """
+
+    def Enrol(self, request, context):
+        """Binds a name to a credential that the agent has made. Repeating it changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def Join(self, request, context):
         """Announces a client and holds it online. Its open jobs are sent again on every call.
@@ -102,6 +118,11 @@ class CoordinatorServicer:
 
 def add_CoordinatorServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'Enrol': grpc.unary_unary_rpc_method_handler(
+                    servicer.Enrol,
+                    request_deserializer=lowtide_dot_wire_dot_coordinator__pb2.EnrolRequest.FromString,
+                    response_serializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.SerializeToString,
+            ),
             'Join': grpc.unary_stream_rpc_method_handler(
                     servicer.Join,
                     request_deserializer=lowtide_dot_wire_dot_coordinator__pb2.JoinRequest.FromString,
@@ -136,7 +157,36 @@ def add_CoordinatorServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Coordinator:
-    """Missing associated documentation comment in .proto file."""
+    """Every call is over TLS, with the metadata "authorization: Bearer SECRET". For Enrol that is a join string's
+    secret, and for the rest the agent's credential.
+    """
+
+    @staticmethod
+    def Enrol(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lowtide.Coordinator/Enrol',
+            lowtide_dot_wire_dot_coordinator__pb2.EnrolRequest.SerializeToString,
+            lowtide_dot_wire_dot_coordinator__pb2.Nothing.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def Join(request,

@@ -29,10 +29,16 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class CoordinatorStub:
+    """Every call is over TLS, with the metadata "authorization: Bearer SECRET". For Enrol that is a join string's
+    secret, and for the rest the agent's credential.
+    """
+
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CoordinatorAsyncStub: ...
+    Enrol: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.EnrolRequest, _coordinator_pb2.Nothing]
+    """Binds a name to a credential that the agent has made. Repeating it changes nothing."""
     Join: _grpc.UnaryStreamMultiCallable[_coordinator_pb2.JoinRequest, _coordinator_pb2.Instruction]
     """Announces a client and holds it online. Its open jobs are sent again on every call."""
     Heartbeat: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.Nothing, _coordinator_pb2.Nothing]
@@ -46,7 +52,13 @@ class CoordinatorStub:
 
 @_typing.type_check_only
 class CoordinatorAsyncStub(CoordinatorStub):
+    """Every call is over TLS, with the metadata "authorization: Bearer SECRET". For Enrol that is a join string's
+    secret, and for the rest the agent's credential.
+    """
+
     def __init__(self, channel: _aio.Channel) -> None: ...
+    Enrol: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.EnrolRequest, _coordinator_pb2.Nothing]  # type: ignore[assignment]
+    """Binds a name to a credential that the agent has made. Repeating it changes nothing."""
     Join: _aio.UnaryStreamMultiCallable[_coordinator_pb2.JoinRequest, _coordinator_pb2.Instruction]  # type: ignore[assignment]
     """Announces a client and holds it online. Its open jobs are sent again on every call."""
     Heartbeat: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.Nothing, _coordinator_pb2.Nothing]  # type: ignore[assignment]
@@ -59,6 +71,18 @@ class CoordinatorAsyncStub(CoordinatorStub):
     """The rest of a payload that a receipt has asked for. Submit again afterwards."""
 
 class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
+    """Every call is over TLS, with the metadata "authorization: Bearer SECRET". For Enrol that is a join string's
+    secret, and for the rest the agent's credential.
+    """
+
+    @_abc_1.abstractmethod
+    def Enrol(
+        self,
+        request: _coordinator_pb2.EnrolRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_coordinator_pb2.Nothing, _abc.Awaitable[_coordinator_pb2.Nothing]]:
+        """Binds a name to a credential that the agent has made. Repeating it changes nothing."""
+
     @_abc_1.abstractmethod
     def Join(
         self,

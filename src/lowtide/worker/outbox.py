@@ -5,7 +5,6 @@ in the other of two slots. So a job that is lost, refused or sent twice never di
 """
 
 import math
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -42,12 +41,12 @@ class Answer:
 class Outbox:
     def __init__(self, root: Path, run_id: str, client: str, *, durable: bool) -> None:
         # Hashed, because neither name is ours to trust in a path.
-        self._folder = root / digest(f"{run_id}/{client}".encode())[:24]
+        self.folder = root / digest(f"{run_id}/{client}".encode())[:24]
         self._next_sync_s = -math.inf if durable else math.inf
 
     def answer(self, job: Job, work: Callable[[Reader], Answer]) -> Answer:
         """The answer already kept for this job, or else what `work` makes of it, given the residual."""
-        kept = {int(path.name.partition(".")[0]): path for path in self._folder.glob(f"*.{_SUFFIX}")}
+        kept = {int(path.name.partition(".")[0]): path for path in self.folder.glob(f"*.{_SUFFIX}")}
         if job.id in kept:
             with suppress(ValueError):  # A power cut has spoilt it.
                 saved = from_safetensors(kept[job.id].read_bytes())
@@ -63,20 +62,16 @@ class Outbox:
             self._keep(job, answer, slot="b" if slot == "a" else "a")
         return Answer(answer.report, answer.payload, answer.error)
 
-    def clear(self) -> None:
-        """Forget everything, once the run is over."""
-        shutil.rmtree(self._folder, ignore_errors=True)
-
     def _keep(self, job: Job, answer: Answer, slot: str) -> None:
         if durable := time.monotonic() >= self._next_sync_s:
             self._next_sync_s = time.monotonic() + SYNC_INTERVAL_S
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
         if answer.residual.size:
             files.overwrite(self._residual_path(slot), [answer.residual], durable=durable)
         parts = {"report": answer.report.model_dump_json().encode(), "payload": answer.payload}
         saved = to_safetensors({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
         name = f"{job.id}.{slot if answer.residual.size else 'none'}.{_SUFFIX}"
-        files.write_whole(self._folder / name, saved, durable=durable)
+        files.write_whole(self.folder / name, saved, durable=durable)
 
     def _residual_path(self, slot: str) -> Path:
-        return self._folder / f"residual-{slot}"
+        return self.folder / f"residual-{slot}"

@@ -5,11 +5,13 @@ from collections.abc import Hashable, Mapping
 import ml_dtypes
 import numpy as np
 import torch
+from pydantic import ValidationError
 from torch import Tensor, nn
 
 from lowtide.errors import LowtideError
 from lowtide.layout import Layout, TensorSpec
 from lowtide.tensors import DTYPE_NAMES, Array, Tensors, digest_of
+from lowtide.validation import explain
 
 
 def to_numpy(tensor: Tensor) -> Array:
@@ -54,10 +56,10 @@ def layout_of(module: nn.Module) -> Layout:
         if not isinstance(state[name], Tensor):
             raise LowtideError(f"The model's state {name!r} is not a tensor, and Lowtide sends only tensors.")
         tied.setdefault(_identity(state[name]), []).append(name)
-    layout = Layout(tensors=tuple(_spec(names, state[names[0]]) for names in tied.values()))
-    if not layout.packing.spans:
-        raise LowtideError("The model has no trainable parameters.")
-    return layout
+    try:
+        return Layout(tensors=tuple(_spec(names, state[names[0]]) for names in tied.values()))
+    except ValidationError as error:
+        raise LowtideError(f"The model cannot be trained: {explain(error)}") from None
 
 
 def read(module: nn.Module, layout: Layout) -> Tensors:

@@ -21,7 +21,7 @@ from lowtide.worker.updates import encode_update
 
 class Worker:
     def __init__(self, trainer: Trainer, member: Member) -> None:
-        self._trainer = trainer
+        self._trainer, self._used = trainer, False
         site = member.site
         seed_everything(seeds.derive(site.seed, "data"), trainer.device)
         self._train, self._heldout = load_site(trainer.task, site)
@@ -45,7 +45,11 @@ class Worker:
         self.hello = Hello(client=self._client, task=task)
 
     def model(self) -> Model:
-        """A copy of the module's tensors. Before the first job, they are those that the task starts from."""
+        """A copy of the tensors that the task starts from."""
+        if self._used:
+            self._trainer.reset()
+            self._rehearse()
+            self._used = False
         return Model.of(self._layout.packing, weights.read(self._trainer.module, self._layout))
 
     def run(self, job: Job, snapshot: Reader, residual: Reader, downloaded_bytes: int = 0) -> Answer:
@@ -77,9 +81,9 @@ class Worker:
     def _work(self, job: Job, snapshot: Reader, residual: Reader) -> tuple[Report, bytes, Array]:
         trainer, layout = self._trainer, self._layout
         if job.kind == "snapshot":
-            trainer.reset()  # An agent may have trained for an earlier run.
-            self._rehearse()
+            self._used = True  # Another client of this process may have used the module.
             return Report(), self.model().snapshot.tobytes(), nothing()
+        self._used = True
         weights.load(trainer.module, layout, Model(layout.packing, snapshot()))
         if job.kind == "probe":
             return self._probe(job), b"", nothing()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lowtide import seeds
 from lowtide.carbon import Grid
+from lowtide.engine import best
 from lowtide.engine.books import Books, Commit
 from lowtide.messages import Client
 
@@ -11,7 +12,8 @@ from lowtide.messages import Client
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
     # If the grams do not cover everyone, a random order keeps the sample fair.
     order = seeds.generator(books.settings.run.seed, "evaluation").permutation(len(clients))
-    books.reserve((clients[index] for index in order if clients[index].heldout_samples), "evaluate", grid)
+    able = (c for index in order if (c := clients[index]).heldout_samples and books.pricing.is_credible(c))
+    books.reserve(able, "evaluate", grid)
 
 
 def commit(books: Books) -> Commit:
@@ -19,4 +21,4 @@ def commit(books: Books) -> Commit:
         return Commit()  # Ask again when an agent is back.
     books.state.score = books.step_score()
     books.state.phase = "done"
-    return Commit()
+    return Commit(was_best=best.is_best(books))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lowtide.carbon import Grid
+from lowtide.engine import guards
 from lowtide.engine.books import Books, Commit
 from lowtide.errors import blame
 from lowtide.messages import Client
@@ -26,8 +27,17 @@ def commit(books: Books) -> Commit:
     state, rulings = books.state, {}
     if books.step and not books.answers():
         return Commit()  # Nobody answered, so probe again rather than train unscreened.
+    most_rms = guards.most_claimed(books, (report.gradient_rms for _, report in books.answers()))
+    for entry, report in books.answers():
+        if report.gradient_rms > most_rms:
+            books.set_aside(entry, "refused", "its gradient norm is many times the usual one")
+    most_samples = guards.most_samples(books)
     probes = [
-        Probe(client=client.name, samples=client.samples, gradient_rms=report.gradient_rms)
+        Probe(
+            client=client.name,
+            samples=int(min(client.samples, most_samples)),
+            gradient_rms=report.gradient_rms,
+        )
         for entry, report in books.answers()
         for client in [books.clients[entry.job.client]]
     ]

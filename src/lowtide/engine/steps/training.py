@@ -1,11 +1,12 @@
 """A training round: the selector chooses, the clients train, and the aggregator moves the model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from lowtide.aggregation import Round, Update
 from lowtide.carbon import Grid
-from lowtide.engine import selecting
+from lowtide.engine import best, guards, selecting
 from lowtide.engine.books import Books, Commit
 from lowtide.engine.keeper import Move
 from lowtide.engine.state import Hold, Memory, RoundRecord
@@ -32,25 +33,42 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
     )
 
 
-def _delta(books: Books, job_id: int) -> Delta:
-    return Changes(books.layout.packing, books.payload(job_id)).delta()
+def _delta(books: Books, memory: Memory) -> Delta:
+    return Changes(books.layout.packing, books.payload(memory.job)).delta().scaled(memory.factor)
 
 
 def _update(books: Books, name: str, memory: Memory) -> Update:
-    return Update(client=name, read=partial(_delta, books, memory.job), **memory.model_dump(exclude={"job"}))
+    return Update(
+        client=name, read=partial(_delta, books, memory), **memory.model_dump(exclude={"job", "factor"})
+    )
 
 
-def _memory(books: Books, entry: Entry) -> Memory:
+def _memory(books: Books, entry: Entry, most_samples: float) -> Memory:
     job, client = entry.job, books.clients[entry.job.client]
     return Memory(
         job=job.id,
-        samples=client.samples,
+        factor=1.0,
+        samples=min(client.samples, most_samples),
         round=job.round,
         rate_scale=job.rate_scale,
-        share=job.steps / books.pricing.quote(client, "train").job.steps,
+        share=min(1.0, job.steps / books.pricing.quote(client, "train").job.steps),
         sparsity=job.coding.sparsity,
         norm=entry.norm,
     )
+
+
+def _usable(books: Books) -> tuple[dict[str, Memory], dict[str, guards.Clip]]:
+    """The updates that pass the guards, if they make a quorum."""
+    entries, most_samples = [entry for entry, _ in books.answers()], guards.most_samples(books)
+    fresh = {entry.job.client: _memory(books, entry, most_samples) for entry in entries}
+    clips = guards.clip(books, entries, {name: m.samples * m.share for name, m in fresh.items()})
+    if len(clips) < (quorum := min(books.settings.run.quorum, len(books.step))):
+        for entry, _ in books.answers():
+            books.set_aside(entry, "unused", f"its round had {len(clips)} of a quorum of {quorum}")
+        return {}, {}
+    for name, clip in clips.items():
+        fresh[name].factor, fresh[name].norm = clip.delta, clip.delta * fresh[name].norm
+    return {name: fresh[name] for name in clips}, clips
 
 
 def _aggregate(books: Books, fresh: dict[str, Memory]) -> Array:
@@ -70,11 +88,11 @@ def _aggregate(books: Books, fresh: dict[str, Memory]) -> Array:
         return books.methods.aggregator.aggregate(round_)
 
 
-def _move(books: Books, fresh: dict[str, Memory]) -> Move:
+def _move(books: Books, fresh: dict[str, Memory], clips: dict[str, guards.Clip]) -> Move:
     samples = sum(memory.samples for memory in fresh.values())
     move = books.keeper.move(
         partial(_aggregate, books, fresh),
-        ((memory.samples / samples, books.payload(memory.job)) for memory in fresh.values()),
+        ((clips[name].buffers * m.samples / samples, books.payload(m.job)) for name, m in fresh.items()),
         books.pricing.codings,
         books.state.changed_buffers,
     )
@@ -83,7 +101,7 @@ def _move(books: Books, fresh: dict[str, Memory]) -> Move:
     return move
 
 
-def _record(books: Books) -> RoundRecord:
+def _record(books: Books, clips: dict[str, guards.Clip]) -> RoundRecord:
     entries = sorted(books.step.values(), key=lambda entry: entry.job.client)
     score = books.step_score()
     return RoundRecord(
@@ -93,26 +111,29 @@ def _record(books: Books) -> RoundRecord:
         gco2_per_kwh=books.state.gco2_per_kwh,
         clients=[entry.job.client for entry in entries],
         problems={entry.job.client: entry.detail for entry in entries if not entry.report},
+        clipped=[name for name, clip in clips.items() if clip != guards.Clip()],
         accuracy=score.metrics.get("accuracy") if score else None,
         score=score,
     )
 
 
 def commit(books: Books) -> Commit:
-    state, answers = books.state, books.answers()
-    jobs = {entry.job.client: entry.job.id for entry, _ in answers}
-    fresh = {entry.job.client: _memory(books, entry) for entry, _ in answers}
-    move = _move(books, fresh) if fresh else None
+    state, (fresh, clips) = books.state, _usable(books)
+    was_best = best.is_best(books)
+    move = _move(books, fresh, clips) if fresh else None
     state.round += 1
     state.training_g += books.step_g()
-    state.trained_rounds += bool(jobs)
-    state.updates += len(jobs)
+    state.trained_rounds += bool(fresh)
+    state.updates += len(fresh)
+    most_loss = guards.most_claimed(books, (report.loss_rms for _, report in books.answers()))
     for entry in books.step.values():
-        standing, client = state.standings[entry.job.client], books.clients[entry.job.client]
-        standing.last_round = state.round
-        standing.utility = client.samples * entry.report.loss_rms if entry.report else 0.0
-        standing.committed_job = jobs.get(client.name, standing.committed_job)
+        standing = state.standings[entry.job.client]
+        standing.last_round, standing.utility = state.round, 0.0
+        if entry.report:
+            standing.utility = fresh[entry.job.client].samples * min(entry.report.loss_rms, most_loss)
+            standing.committed_job = entry.job.id
+    commit = Commit(record=_record(books, clips), was_best=was_best)
     if move is None:
-        return Commit(record=_record(books))
+        return commit
     books.moved(move)
-    return Commit(keeper=books.keeper, broadcast=move.delta + move.buffers, record=_record(books))
+    return replace(commit, keeper=books.keeper, broadcast=move.delta + move.buffers)

@@ -26,11 +26,13 @@ def judge(audits: Mapping[str, Audit]) -> dict[str, Verdict]:
     skills = (mismatched - losses) / np.maximum(np.maximum(np.abs(mismatched), np.abs(losses)), 1e-300)
     usual_skill = float(np.median(skills))
     # A loss that ignores the target, as when a model computes its own, shows no skill at all.
-    if skills.any() and usual_skill < _LEARNING:
+    if np.median(skills != 0) and usual_skill < _LEARNING:
         return dict.fromkeys(audits, abstention("the model had learned too little"))
     # Losses spread by ratios, unless they can be negative, as log-likelihoods can.
-    levels = np.log(losses) if losses.min() > 0 else losses
-    errors = errors / losses if losses.min() > 0 else errors
+    levels = losses
+    if np.quantile(losses, 0.25, method="higher") > 0:
+        positive = np.maximum(losses, 1e-100)
+        levels, errors = np.log(positive), errors / positive
     excess = levels - np.median(levels)
     deviations = np.hypot(_MAD_TO_DEVIATION * np.median(np.abs(excess)), errors)
     high = (excess > DEVIATIONS * deviations) & (losses - usual > (LEAST_RATIO - 1) * abs(usual))

@@ -1,0 +1,208 @@
+"""The commands that operate a coordinator, over its REST API."""
+
+import json as json_module
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+import typer
+
+from lowtide.errors import LowtideError
+from lowtide_cli import showing
+from lowtide_cli.asking import Coordinator, Unreachable
+from lowtide_cli.options import COORDINATOR_STATE, Json, Overrides, RunFile, State
+
+app = typer.Typer()
+
+POLL_S = 0.5
+
+Credential = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", envvar="LOWTIDE_CREDENTIAL", help="A copy of a distant coordinator's admin.json."
+    ),
+]
+RunId = Annotated[
+    int | None,
+    typer.Argument(metavar="[RUN]", min=1, help="Its number. [default: the present or latest run]"),
+]
+Names = list[str] | None
+
+
+def _show(answer: Any, as_text: Callable[[Any], str], json: bool) -> None:
+    typer.echo(json_module.dumps(answer, indent=2) if json else as_text(answer))
+
+
+def _route(coordinator: Coordinator, run: int | None) -> str:
+    if run is None and not (run := (coordinator.ask("GET", "/status")["run"] or {}).get("id")):
+        raise LowtideError("The coordinator has had no run yet. Start one with `lowtide submit RUN.toml`.")
+    return f"/runs/{run}"
+
+
+@app.command()
+def submit(
+    run_file: RunFile,
+    overrides: Overrides = None,
+    name: Annotated[str | None, typer.Option(help="To know it by. [default: the file's]")] = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Return when it ends, and fail unless it finished.")
+    ] = False,
+    json: Json = False,
+    state: State = COORDINATOR_STATE,
+    credential: Credential = None,
+) -> None:
+    """Add a run to a coordinator's queue."""
+    from lowtide import runfile
+
+    coordinator, text = Coordinator(state, credential), runfile.read(run_file)
+    runfile.parse(text, run_file, overrides or ())
+    body = {
+        "text": text,
+        "path": str(run_file.absolute()),
+        "overrides": overrides or [],
+        "name": name or run_file.stem[:100],
+    }
+    run = coordinator.ask("POST", "/runs", body)
+    if wait:
+        typer.echo(f"Submitted as run {run['id']}. Ctrl-C stops only the waiting.", err=True)
+    while wait and run["state"] in ("queued", "running", "paused"):
+        time.sleep(POLL_S)
+        with suppress(Unreachable):
+            run = coordinator.ask("GET", f"/runs/{run['id']}")
+    _show(run, showing.run, json)
+    if wait and run["state"] != "finished":
+        raise LowtideError(f"Run {run['id']} has {run['state']}. {run['error'] or ''}")
+
+
+@app.command()
+def status(
+    run: RunId = None, json: Json = False, state: State = COORDINATOR_STATE, credential: Credential = None
+) -> None:
+    """Show how a coordinator, or one of its runs, is going."""
+    route, as_text = ("/status", showing.overview) if run is None else (f"/runs/{run}", showing.run)
+    _show(Coordinator(state, credential).ask("GET", route), as_text, json)
+
+
+@app.command()
+def runs(json: Json = False, state: State = COORDINATOR_STATE, credential: Credential = None) -> None:
+    """List a coordinator's runs, past and queued."""
+    _show(Coordinator(state, credential).ask("GET", "/runs"), showing.runs, json)
+
+
+def _action(verb: str, help_: str) -> None:
+    @app.command(verb, help=help_)
+    def act(
+        run: RunId = None, json: Json = False, state: State = COORDINATOR_STATE, credential: Credential = None
+    ) -> None:
+        coordinator = Coordinator(state, credential)
+        _show(coordinator.ask("POST", f"{_route(coordinator, run)}/{verb}"), showing.run, json)
+
+
+_action("pause", "Let a run's open round finish, and begin no other.")
+_action("resume", "Go on with a paused run, or queue a stopped or failed one again.")
+_action("stop", "End a run now, with its last whole round's model.")
+
+
+@app.command()
+def amend(
+    run: RunId = None,
+    budget: Annotated[str | None, typer.Option(help='A higher one, such as 300g, 40% or "none".')] = None,
+    keep: Annotated[Names, typer.Option(metavar="NAME", help="Overrule the screen. Repeatable.")] = None,
+    exclude: Annotated[Names, typer.Option(metavar="NAME", help="Leave a client out. Repeatable.")] = None,
+    json: Json = False,
+    state: State = COORDINATOR_STATE,
+    credential: Credential = None,
+) -> None:
+    """Raise a run's budget, or keep or exclude its clients."""
+    if not (budget or keep or exclude):
+        raise LowtideError("Say what to change, with --budget, --keep or --exclude.")
+    coordinator, body = (
+        Coordinator(state, credential),
+        {"budget": budget, "keep": keep or [], "exclude": exclude or []},
+    )
+    _show(coordinator.ask("PATCH", _route(coordinator, run), body), showing.run, json)
+
+
+@app.command()
+def export(
+    run: RunId = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A file or folder. [default: here]")
+    ] = None,
+    best: Annotated[bool, typer.Option("--best", help="The best model so far, and not the latest.")] = False,
+    file: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="Another of the run's files, such as report.html or ledger.csv."),
+    ] = "model.safetensors",
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that is already there.")] = False,
+    state: State = COORDINATOR_STATE,
+    credential: Credential = None,
+) -> None:
+    """Fetch a run's model, even while it trains."""
+    from urllib.parse import quote
+
+    from lowtide import files
+
+    coordinator, name = Coordinator(state, credential), "best.safetensors" if best else file
+    target = (out or Path()) / name if out is None or out.is_dir() else out
+    if target.exists() and not force:
+        raise LowtideError(f"{target} is already there. Choose another --out, or add --force.")
+    route = f"{_route(coordinator, run)}/files/{quote(name, safe='')}"
+    with coordinator.response("GET", route) as response, files.whole(target, durable=True) as partial:
+        with partial.open("wb") as copy:
+            shutil.copyfileobj(response, copy)
+        if response.length:
+            raise LowtideError("The download was cut short, so nothing was written. Try again.")
+    typer.echo(target.absolute())
+
+
+@app.command()
+def agents(
+    revoke: Annotated[
+        Names, typer.Option(metavar="NAME", help="Shut an agent out at once. Repeatable.")
+    ] = None,
+    json: Json = False,
+    state: State = COORDINATOR_STATE,
+    credential: Credential = None,
+) -> None:
+    """List a coordinator's enrolled agents, or revoke some."""
+    coordinator = Coordinator(state, credential)
+    for name in revoke or ():
+        coordinator.ask("DELETE", f"/agents?{urlencode({'name': name})}")
+    _show(coordinator.ask("GET", "/agents"), showing.agents, json)
+
+
+@app.command()
+def token(
+    expires: Annotated[str, typer.Option(metavar="DURATION", help="How long it works for.")] = "24h",
+    uses: Annotated[int, typer.Option(min=1, max=100_000, help="How many agents it can enrol.")] = 100,
+    region: Annotated[str | None, typer.Option(help="Their grid region, unless they name one.")] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="For them to dial. [default: as advertised]")
+    ] = None,
+    cancel: Annotated[
+        bool, typer.Option("--cancel", help="Void every join string so far, and make none.")
+    ] = False,
+    json: Json = False,
+    state: State = COORDINATOR_STATE,
+    credential: Credential = None,
+) -> None:
+    """Print a join string, for `lowtide agent --join`."""
+    coordinator = Coordinator(state, credential)
+    if cancel:
+        coordinator.ask("DELETE", "/tokens")
+        return typer.echo("No join string works now. Enrolled agents stay.", err=True)
+    made = coordinator.ask(
+        "POST", "/tokens", {"expires": expires, "uses": uses, "region": region, "address": address}
+    )
+    typer.echo(
+        "Until {expires}, up to {uses} agents can enrol with this secret. They will dial {address}.".format(
+            **made
+        ),
+        err=True,
+    )
+    return _show(made, lambda made: str(made["join"]), json)

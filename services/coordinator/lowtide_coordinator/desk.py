@@ -1,0 +1,164 @@
+"""All that an operator can see and do. The REST API is this, with addresses."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+
+from lowtide import initial_model, invitation
+from lowtide.addresses import Address
+from lowtide.report import folder
+from lowtide.settings import Budget
+from lowtide.units import format_time
+from lowtide.wire import coordinator_pb2 as pb
+from lowtide_coordinator.catalogue import RunRecord, Submission
+from lowtide_coordinator.dispatcher import Dispatcher
+from lowtide_coordinator.errors import Conflict, Interrupted, NotFound
+from lowtide_coordinator.identity import Identity
+from lowtide_coordinator.lobby import Hangup, Lobby
+from lowtide_coordinator.roster import Enrolment, Terms
+from lowtide_coordinator.scheduler import REVOKED, Scheduler
+from lowtide_coordinator.views import AgentView, Overview, RunView, Token
+
+
+def _checked(submission: Submission) -> Submission:
+    setup = submission.prepare(Path())
+    with closing(setup.source):
+        initial_model.read(setup.settings)
+    return submission.model_copy(update={"path": str(Path(submission.path).absolute())})
+
+
+class Desk:
+    def __init__(self, scheduler: Scheduler, lobby: Lobby, identity: Identity, advertised: Address) -> None:
+        self._scheduler, self._catalogue, self._roster = scheduler, scheduler.catalogue, scheduler.roster
+        self._lobby, self._identity, self._advertised = lobby, identity, advertised
+
+    def overview(self) -> Overview:
+        queue = self._catalogue.queue()
+        latest = (
+            queue[0] if queue else max(self._catalogue.all(), key=lambda record: record.place, default=None)
+        )
+        shown = self._scheduler.active or (latest.id if latest else None)
+        return Overview(
+            run=self.run(shown) if shown else None,
+            queued=sum(record.id != shown for record in queue),
+            agents_online=len(self._lobby.sessions),
+            cap=self._scheduler.cap.status(),
+            trouble=self._scheduler.trouble,
+        )
+
+    def runs(self) -> list[RunView]:
+        return [self.run(record.id) for record in self._catalogue.all()]
+
+    def run(self, run: int) -> RunView:
+        record, dispatcher = self._catalogue.get(run), self._dispatcher(run)
+        return RunView(
+            **record.model_dump(include={"id", "name", "error"}),
+            state="running" if record.state == "queued" and run == self._scheduler.active else record.state,
+            submitted=format_time(record.submitted_s),
+            folder=str(self._catalogue.folder_of(record)),
+            progress=dispatcher.run.status if dispatcher else record.progress,
+        )
+
+    async def submit(self, submission: Submission) -> RunView:
+        return self._stirred(self._catalogue.add(await asyncio.to_thread(_checked, submission)))
+
+    def pause(self, run: int) -> RunView:
+        return self._stirred(self._catalogue.change(self._pending(run).id, state="paused"))
+
+    def resume(self, run: int) -> RunView:
+        record = self._catalogue.get(run)
+        if record.pending:
+            return self._stirred(self._catalogue.change(run, state="queued"))
+        if record.state == "finished":
+            raise Conflict(f"Run {run} has finished.")
+        if record.submission is None:
+            raise Conflict(f"Run {run} was not submitted. To resume it, run the command that began it.")
+        return self._stirred(self._catalogue.requeue(run))
+
+    async def stop(self, run: int) -> RunView:
+        """Answers once the run's folder is written."""
+        self._stirred(self._catalogue.change(self._pending(run).id, state="stopped"))
+        await self._scheduler.when(lambda: self._scheduler.active != run or self._catalogue.get(run).pending)
+        return self.run(run)
+
+    async def amend(self, run: int, budget: Budget | None, kept: Mapping[str, bool]) -> RunView:
+        if not (dispatcher := self._dispatcher(self._pending(run).id)):
+            raise Conflict(f"Run {run} has not started. Stop it, and submit it again as you want it.")
+        await dispatcher.change(dispatcher.run.amend, budget, kept)
+        return self.run(run)
+
+    async def file(self, run: int, name: str) -> Path:
+        path = self._catalogue.folder_of(self._catalogue.get(run)) / name
+        if name in (folder.MODEL, folder.BEST) and (dispatcher := self._dispatcher(run)):
+            await dispatcher.thread.call(dispatcher.run.write_models, harmless=(OSError,))
+        elif self._scheduler.active == run:
+            await self._scheduler.when(lambda: self._scheduler.active != run or self._dispatcher(run))
+        if not path.exists():
+            raise NotFound(f"Run {run} has no {name} yet.")
+        return path
+
+    def agents(self) -> list[AgentView]:
+        dispatcher = self._scheduler.dispatcher
+        working = {job.client for job in dispatcher.jobs.values()} if dispatcher else set()
+        return [self._agent(*row, working) for row in sorted(self._roster.agents.copy().items())]
+
+    async def revoke(self, name: str) -> None:
+        self._roster.revoke(name)
+        if session := self._lobby.sessions.get(name):
+            session.tell(Hangup("revoked", "It has been revoked."))
+        if dispatcher := self._scheduler.dispatcher:
+            with suppress(Interrupted):  # It is done again whenever a run opens.
+                await dispatcher.dismiss(name, REVOKED)
+
+    def invite(self, lasts_s: float, uses: int, region: str = "", address: Address | None = None) -> Token:
+        terms, target = Terms(expires_s=time.time() + lasts_s, uses=uses), str(address or self._advertised)
+        contents = pb.Invitation(
+            address=target,
+            authority=ssl.PEM_cert_to_DER_cert(self._identity.authority),
+            server_name=self._identity.server_name,
+            secret=self._roster.invite(terms),
+            region=region,
+        )
+        return Token(
+            join=invitation.write(contents), address=target, expires=format_time(terms.expires_s), uses=uses
+        )
+
+    def cancel_invitations(self) -> None:
+        self._roster.cancel_invitations()
+
+    def _agent(self, name: str, enrolment: Enrolment, working: set[str]) -> AgentView:
+        session, left_s = self._lobby.sessions.get(name), self._lobby.left_s.get(name)
+        engine = self._scheduler.dispatcher.run.engine if self._scheduler.dispatcher else None
+        standing = engine.state.standings.get(name) if engine and not enrolment.revoked else None
+        client = session.client if session else engine.clients.get(name) if engine else None
+        view = AgentView(
+            name=name,
+            state="revoked" if enrolment.revoked else "online" if session else "offline",
+            enrolled=format_time(enrolment.enrolled_s),
+            last_seen=format_time(left_s) if left_s and not session else None,
+            region=client.region if client else None,
+            samples=client.samples if client else None,
+            in_run=None,
+            reason="",
+        )
+        if session and session.refusal:
+            view.in_run, view.reason = "refused", session.refusal
+        elif standing:
+            view.in_run = "excluded" if standing.excluded else "working" if name in working else "waiting"
+            view.reason = standing.reason
+        return view
+
+    def _dispatcher(self, run: int) -> Dispatcher | None:
+        return self._scheduler.dispatcher if self._scheduler.active == run else None
+
+    def _pending(self, run: int) -> RunRecord:
+        if not (record := self._catalogue.get(run)).pending:
+            raise Conflict(f"Run {run} has already {record.state}.")
+        return record
+
+    def _stirred(self, record: RunRecord) -> RunView:
+        self._scheduler.stir()
+        return self.run(record.id)

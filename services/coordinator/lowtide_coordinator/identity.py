@@ -1,0 +1,76 @@
+"""The certificate by which agents and operators know a coordinator: its own making, or the operator's."""
+
+import re
+import ssl
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from lowtide import files
+from lowtide.errors import LowtideError
+
+# Its own certificate is checked against this name, so it may be reached at any address.
+OWN_NAME = "lowtide"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    chain: Path
+    key: Path
+    authority: str  # one certificate, as PEM
+    server_name: str
+
+
+def _first_certificate(path: Path) -> str:
+    pattern = f"{ssl.PEM_HEADER}.+?{ssl.PEM_FOOTER}"
+    if match := re.search(pattern, path.read_text(errors="replace"), re.DOTALL):
+        return f"{match[0]}\n"
+    raise LowtideError(f"{path} holds no certificate in PEM form.")
+
+
+def own(folder: Path, hosts: Iterable[str]) -> Identity:
+    """The authority is made once. The server's certificate is made again when `hosts` change."""
+    from lowtide_coordinator import certificates
+
+    authority, server = folder / "authority.pem", folder / "server.pem"
+    if not authority.exists():
+        server.unlink(missing_ok=True)
+        files.write_secret(authority, certificates.new_authority())
+    public, names = _first_certificate(authority), sorted({OWN_NAME, "localhost", "127.0.0.1", *hosts})
+    title = f"For {', '.join(names)}\n"
+    if not (server.exists() and server.read_text().startswith(title)):
+        files.write_secret(server, title + certificates.new_server(authority.read_text(), names))
+        files.write_whole(folder / "ca.crt", public.encode(), durable=True)
+    return Identity(chain=server, key=server, authority=public, server_name=OWN_NAME)
+
+
+def _rehearse(identity: Identity) -> None:
+    """A handshake in memory, since an agent could only say that it failed."""
+    serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    serving.load_cert_chain(identity.chain, identity.key, password="")
+    dialling = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    dialling.load_verify_locations(cadata=identity.authority)
+    up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client = dialling.wrap_bio(down, up, server_hostname=identity.server_name)
+    for end in (client, serving.wrap_bio(up, down, server_side=True)) * 3:
+        with suppress(ssl.SSLWantReadError):
+            end.do_handshake()
+
+
+def supplied(folder: Path, host: str) -> Identity:
+    chain, key, authority = (folder / name for name in ("tls.crt", "tls.key", "ca.crt"))
+    for path in (chain, key, authority):
+        if not path.is_file():
+            raise LowtideError(f"--certificates needs tls.crt, tls.key and ca.crt, and there is no {path}.")
+    identity = Identity(chain=chain, key=key, authority=_first_certificate(authority), server_name=host)
+    try:
+        _rehearse(identity)
+    except ssl.SSLCertVerificationError as error:
+        raise LowtideError(
+            f"Agents would not accept {chain} from {host}: {error.verify_message.rstrip('.')}. "
+            "Check --advertise, and that ca.crt begins with the root that signed it."
+        ) from None
+    except (ssl.SSLError, TypeError):
+        raise LowtideError(f"{key} is not the key of {chain} in PEM form, with no password.") from None
+    return identity

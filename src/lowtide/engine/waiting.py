@@ -1,0 +1,41 @@
+"""Why a run is not going on, and when a cap that it shares with other runs is such a reason."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from lowtide.carbon import Grid
+from lowtide.engine.books import Books
+from lowtide.messages import Client, JobKind
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str  # completes "Waiting for ..."
+    until_s: float | None = None
+    grid_time: bool = True  # or else `until_s` is by the driver's own clock
+
+
+@dataclass(frozen=True, kw_only=True)
+class Room:
+    """What is left of a cap until it renews."""
+
+    left_g: float
+    cap_g: float
+    wait: Wait
+
+
+def within(books: Books, room: Room, clients: Sequence[Client], grid: Grid) -> list[Client]:
+    """The clients for the next step, or none if it should wait for the cap to renew.
+
+    A step waits rather than be cut short, unless the cap is so small that waiting would not help.
+    """
+    kind, pricing = cast(JobKind, books.state.phase), books.pricing
+    costs_g = [pricing.entry(c, pricing.quote(c, kind), grid, books.state).reserved_g for c in clients]
+    jobs = {"snapshot": 1, "train": books.settings.run.clients_per_round}.get(kind, len(clients))
+    if min(sum(heapq.nlargest(jobs, costs_g)), books.ledger.available_g()) <= room.left_g:
+        return list(clients)
+    if room.left_g < room.cap_g / 2:
+        return []
+    return [client for client, cost_g in zip(clients, costs_g, strict=True) if cost_g <= room.left_g]
