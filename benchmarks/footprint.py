@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.methods.bench import table
-from benchmarks.overhead.rig import ROOT, free_port, peak_mib, started
+from benchmarks.overhead.rig import ROOT, join_string, peak_mib, started
 
 LOWTIDE = Path(sys.executable).with_name("lowtide")
 IDLE_S = 35  # Long enough for a heartbeat.
@@ -54,21 +54,16 @@ def _start_s(*arguments: str) -> str:
 
 def _agent(name: str, folder: Path, *, idle: bool) -> list[str]:
     """One agent does four rounds, and then its coordinator waits for another."""
-    run_file, port, http = folder / "run.toml", free_port(), free_port()
+    run_file, state = folder / "run.toml", f"--state={folder}/state"
     run_file.write_text(
         f'[task]\n{TASKS[name]}\n[carbon]\nsource = "bundled"\n[run]\nmin_clients = {1 + idle}'
     )
-    server = LOWTIDE, "coordinator", run_file, f"--out={folder}/out", f"--listen={port}", f"--http={http}"
-    client = (
-        LOWTIDE,
-        "agent",
-        run_file,
-        "--region=PGE",
-        "--index=0",
-        f"--coordinator={port}",
-        f"--state={folder}",
-    )
-    with started(*server, piped=True), started(*client, piped=True) as agent:
+    server = LOWTIDE, "coordinator", run_file, f"--out={folder}/out", state, "--listen=0", "--http=0"
+    client = LOWTIDE, "agent", run_file, "--region=PGE", "--index=0", f"--state={folder}/agent", "--join"
+    with (
+        started(*server, piped=True),
+        started(*client, join_string(folder / "state", 1), piped=True) as agent,
+    ):
         process = psutil.Process(agent.pid)
         next(line for line in agent.stderr if line.startswith("Joined" if idle else "Round 4,"))
         if not idle:
@@ -76,7 +71,7 @@ def _agent(name: str, folder: Path, *, idle: bool) -> list[str]:
         before_s = sum(process.cpu_times()[:2])
         time.sleep(IDLE_S)
         busy = (sum(process.cpu_times()[:2]) - before_s) / IDLE_S
-        return [_start_s("--help"), _start_s("status", f"--http={http}"), f"{busy:.2%} of a core"]
+        return [_start_s("--help"), _start_s("status", state), f"{busy:.2%} of a core"]
 
 
 def _compute() -> list[str]:

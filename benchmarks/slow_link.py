@@ -2,8 +2,7 @@
 
 Usage: ../shared/bin/with-slow-link 2mbit python -m benchmarks.slow_link [--data FOLDER]
 
-That rig runs it at 10.202.0.1, across the link from the network namespace `edge`. Lowtide keeps to
-loopback, so each end has a forwarder in the place of an SSH tunnel.
+That rig runs it at 10.202.0.1, across the link from the network namespace `edge`.
 """
 
 import argparse
@@ -11,22 +10,23 @@ import asyncio
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.methods import compression
 from benchmarks.methods.bench import SEEDS, Bench, add_options, first_reaching, table
-from lowtide import processes
+from lowtide import invitation, processes
+from lowtide.addresses import Address
 from lowtide.comparison.results import Comparison
 from lowtide.estimate import estimate
+from lowtide.fleet import Member
 from lowtide.preparation import prepare
 from lowtide.settings import Settings
 from lowtide_cli.progress import Progress
-from lowtide_coordinator.service import Addresses, serve
+from lowtide_coordinator.service import Listening, Options, serve_one
 
-HOST, PORT = "10.202.0.1", 7300
+HOST = "10.202.0.1"
 TIMED_ROUNDS = 5
 # By the fourth round a client has missed as many broadcasts as it ever will. Snapshots are all alike.
 WARM_UP_ROUNDS = {"auto": 3, "off": 1}
@@ -37,39 +37,23 @@ def _settings(bench: Bench, method: str) -> Settings:
     return compression.resnet(bench, f"method='{method}'", SEEDS[0], *timed)
 
 
-def _forward(near: str, far: str) -> None:
-    async def pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError):
-            while data := await reader.read(1 << 14):
-                writer.write(data)
-                await writer.drain()
-        writer.close()
-
-    async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        far_reader, far_writer = await asyncio.open_connection(far, PORT)
-        await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
-
-    async def listen() -> None:
-        await (await asyncio.start_server(relay, near, PORT)).serve_forever()
-
-    threading.Thread(target=asyncio.run, args=(listen(),), daemon=True).start()
-
-
-def _agent(settings: Settings, member: object, state: Path) -> None:
+def _agent(settings: Settings, member: Member, state: Path, join: str) -> None:
     from lowtide.worker.trainer import load_trainer
     from lowtide.worker.worker import Worker
+    from lowtide_agent import enrolment
     from lowtide_agent.agent import Agent
 
     processes.become_child()
-    worker = Worker(load_trainer(settings, "cpu"), member)
-    Agent(worker=worker, state=state, note=lambda _: None, problem=print).serve(str(PORT))
+    worker, folder = Worker(load_trainer(settings, "cpu"), member), state / member.site.name
+    route = enrolment.enrol(folder, member.site.name, invitation.read(join))
+    Agent(worker=worker, folder=folder, note=lambda _: None, problem=print).serve(route)
 
 
 def _edge(settings: Settings, state: Path) -> None:
     with processes.children() as context:
+        join = sys.stdin.readline()
         for member in prepare(settings, state, made_up=True).members:
-            context.Process(target=_agent, args=(settings, member, state)).start()
-        _forward("127.0.0.1", HOST)
+            context.Process(target=_agent, args=(settings, member, state, join)).start()
         sys.stdin.read()
 
 
@@ -90,11 +74,18 @@ def _round_s(bench: Bench, method: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         edge = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--edge", method, folder]
         setup = prepare(_settings(bench, method), Path(folder, "out"), made_up=False)
+        options = Options(state=Path(folder, "state"), listen=Address(HOST, 0), http=Address("127.0.0.1", 0))
         with (
-            subprocess.Popen(["ip", "netns", "exec", "edge", *edge], stdin=subprocess.PIPE),
+            subprocess.Popen(
+                ["ip", "netns", "exec", "edge", *edge], stdin=subprocess.PIPE, text=True
+            ) as agents,
             suppress(StopAsyncIteration),
         ):
-            asyncio.run(serve(setup, Addresses(grpc=str(PORT), http="0"), timer, lambda _: None))
+
+            def ready(bound: Listening) -> None:
+                print(bound.desk.invite(3600, 30).join, file=agents.stdin, flush=True)
+
+            asyncio.run(serve_one(setup, options, timer, ready))
     return (timer.ends_s[-1] - timer.ends_s[-1 - TIMED_ROUNDS]) / TIMED_ROUNDS
 
 
@@ -106,7 +97,6 @@ def main() -> None:
         return _edge(_settings(bench, options.edge[0]), Path(options.edge[1]))
     arms = Comparison.of(compression.paired(bench)).arms
     accuracy, rows = min(arm.score.mean for arm in arms), []
-    _forward(HOST, "127.0.0.1")
     rounds_s = [_round_s(bench, arm.arm) for arm in arms]
     for arm, round_s in zip(arms, rounds_s, strict=True):
         rounds, predicted = first_reaching(arm.curve, accuracy, "round"), estimate(_settings(bench, arm.arm))

@@ -9,13 +9,18 @@ from tests.conftest import unavailable
 
 
 @contextmanager
-def opened(path, width=1200):
-    """On leaving, checks that the page fits, raised no error and asked for nothing outside itself."""
+def chromium():
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if not program:
         unavailable("needs Chromium on the PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@contextmanager
+def opened(path, width=1200):
+    """On leaving, checks that the page fits, raised no error and asked for nothing outside itself."""
+    with chromium() as browser:
         page = browser.new_page(offline=True, viewport={"width": width, "height": 800})
         requests, errors = [], []
         page.on("request", lambda request: requests.append(request.url))

@@ -1,6 +1,6 @@
 """Real agents, whose worker hands over a ready-made delta in place of training.
 
-Usage: PORT CLIENTS PARAMS FOLDER
+Usage: CLIENTS PARAMS FOLDER, with the coordinator's state in FOLDER/state
 """
 
 import sys
@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.overhead.rig import join_string
 from benchmarks.overhead.workload import TURN, Deltas, run_fleet, shapes
+from lowtide import invitation
 from lowtide.audit import UNREMARKABLE
 from lowtide.energy import PROFILES
 from lowtide.layout import Layout, TensorSpec
@@ -16,6 +18,7 @@ from lowtide.messages import Client, Hello, Job, Report, TaskShape
 from lowtide.weights.model import Model
 from lowtide.worker.outbox import Answer, Reader
 from lowtide.worker.updates import encode_deltas
+from lowtide_agent import enrolment
 from lowtide_agent.agent import Agent
 
 SAMPLES = 100
@@ -52,20 +55,21 @@ class ReadyMade:
         return Answer(report, payload, residual=left_out)
 
 
-def clients(port: int, count: int, params: int, folder: Path) -> None:
+def clients(count: int, params: int, folder: Path) -> None:
     specs = (
         TensorSpec(name=n, shape=s, dtype="float32", role="trainable") for n, s in shapes(params).items()
     )
     layout, deltas = Layout(tensors=tuple(specs)), Deltas(params)
+    invited = invitation.read(join_string(folder / "state", count))
 
     def run(index: int) -> None:
-        agent = Agent(
-            worker=ReadyMade(index, layout, deltas), state=folder, note=lambda _: None, problem=print
-        )
-        agent.serve(str(port))
+        worker = ReadyMade(index, layout, deltas)
+        own = enrolment.folder_of(folder, name := worker.hello.client.name)
+        route = enrolment.enrol(own, name, invited)
+        Agent(worker=worker, folder=own, note=lambda _: None, problem=print).serve(route)
 
     run_fleet(run, count)
 
 
 if __name__ == "__main__":
-    clients(*map(int, sys.argv[1:4]), Path(sys.argv[4]))
+    clients(*map(int, sys.argv[1:3]), Path(sys.argv[3]))

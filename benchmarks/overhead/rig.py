@@ -14,6 +14,8 @@ from pathlib import Path
 
 import psutil
 
+from lowtide_cli.asking import Coordinator, Unreachable
+
 ROOT = Path(__file__).parents[2]
 FLOWER = "flwr==1.42.0"
 _QUIET_FLOWER = {
@@ -105,20 +107,24 @@ def _marks(server: Sequence[object], clients: Sequence[object], port: int, round
     sys.exit("".join(other))
 
 
-def lowtide(
-    size: Size, *overrides: str, ports: tuple[int, int] | None = None, niceness: int = 0
-) -> list[Mark]:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        (run_file := Path(folder, "run.toml")).write_text('[task]\n[carbon]\nsource = "bundled"')
-        (port, http), counts = (
-            ports or (free_port(), 0),
-            (f"run.{key}={size.clients}" for key in ("min_clients", "clients_per_round")),
-        )
+def join_string(state: Path, uses: int) -> str:
+    """As soon as the coordinator can give one."""
+    while True:
+        with suppress(Unreachable):
+            return str(Coordinator(state).ask("POST", "/tokens", {"uses": uses})["join"])
+        time.sleep(0.05)
+
+
+def lowtide(size: Size, *overrides: str, folder: Path | None = None, niceness: int = 0) -> list[Mark]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
+        folder, port = folder or Path(temporary), free_port()
+        (run_file := folder / "run.toml").write_text('[task]\n[carbon]\nsource = "bundled"')
+        counts = (f"run.{key}={size.clients}" for key in ("min_clients", "clients_per_round"))
         sets = (f"--set={text}" for text in (f"run.rounds={size.rounds + 1}", *counts, *overrides))
-        server = [sys.executable, "-m", "lowtide_cli", "coordinator", run_file, f"--out={folder}/out", *sets]
-        agents = ["nice", f"-n{niceness}", sys.executable, "-m", "benchmarks.overhead.lowtide_side", port]
-        clients = [*agents, size.clients, size.params, folder]
-        return _marks([*server, f"--listen={port}", f"--http={http}"], clients, port, size.rounds)
+        places = f"--out={folder}/out", f"--state={folder}/state", f"--listen={port}", "--http=0"
+        server = [sys.executable, "-m", "lowtide_cli", "coordinator", run_file, *places, *sets]
+        agents = ["nice", f"-n{niceness}", sys.executable, "-m", "benchmarks.overhead.lowtide_side"]
+        return _marks(server, [*agents, size.clients, size.params, folder], port, size.rounds)
 
 
 def flower(size: Size, environment: Path) -> list[Mark]:

@@ -5,20 +5,21 @@ Usage: python -m benchmarks.overhead.scale [NAME ...]
 
 import argparse
 import resource
+import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-
-import grpc
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
 
 from benchmarks.methods.bench import table
 from benchmarks.overhead import rig
-from lowtide import wire
+from lowtide import invitation
 from lowtide.errors import LowtideError
-from lowtide.wire import coordinator_pb2 as pb
-from lowtide.wire import coordinator_pb2_grpc as pb_grpc
-from lowtide_cli import asking
+from lowtide_agent import enrolment
+from lowtide_agent.line import Cut, Line
+from lowtide_cli.asking import Coordinator
 
 # The size, and the clients in a round.
 CASES = {
@@ -31,28 +32,32 @@ PROBE_S = 0.05
 def _probe(ask: Callable[[], object], times_s: list[float], over: threading.Event) -> None:
     """From before the first agent joins until the coordinator is stopped."""
     while not over.wait(PROBE_S):
-        with suppress(LowtideError, grpc.RpcError):
+        with suppress(LowtideError, Cut):
             began_s = time.perf_counter()
             ask()
             times_s.append(time.perf_counter() - began_s)
 
 
+def _probe_heartbeats(folder: Path, times_s: list[float], over: threading.Event) -> None:
+    route = enrolment.enrol(folder / "probe", "probe", invitation.read(rig.join_string(folder / "state", 1)))
+    with closing(Line(route)) as line:
+        _probe(line.heartbeat, times_s, over)
+
+
 def measure(size: rig.Size, per_round: int) -> list[str]:
-    ports, over = (rig.free_port(), rig.free_port()), threading.Event()
-    quick = [
-        *wire.CHANNEL_OPTIONS,
-        ("grpc.initial_reconnect_backoff_ms", 100),
-        ("grpc.max_reconnect_backoff_ms", 100),
-    ]
-    stub = pb_grpc.CoordinatorStub(grpc.insecure_channel(f"127.0.0.1:{ports[0]}", quick))
-    probes = {lambda: asking.fetch(str(ports[1])): [], lambda: stub.Heartbeat(pb.Nothing()): []}
-    for ask, times_s in probes.items():
-        threading.Thread(target=_probe, args=(ask, times_s, over)).start()
-    try:
-        # Agents stand for other machines, so they give way to the coordinator.
-        marks = rig.lowtide(size, f"run.clients_per_round={per_round}", ports=ports, niceness=10)
-    finally:
-        over.set()
+    over, probes = threading.Event(), {"status": [], "heartbeat": []}
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
+        folder = Path(temporary)
+        status = partial(Coordinator(folder / "state").ask, "GET", "/status")
+        threading.Thread(target=_probe, args=(status, probes["status"], over), daemon=True).start()
+        threading.Thread(
+            target=_probe_heartbeats, args=(folder, probes["heartbeat"], over), daemon=True
+        ).start()
+        try:
+            # Agents stand for other machines, so they give way to the coordinator.
+            marks = rig.lowtide(size, f"run.clients_per_round={per_round}", folder=folder, niceness=10)
+        finally:
+            over.set()
     round_s = (marks[-1].time_s - marks[0].time_s) / (len(marks) - 1)
     slowest = (f"{1000 * max(times_s):.0f} ms of {len(times_s):,}" for times_s in probes.values())
     return [f"{round_s:.1f} s", f"{marks[-1].server_peak_mib:,.0f} MiB", *slowest]

@@ -207,7 +207,7 @@ class Store:
         _delete_all_but(self._updates, payloads)
         _delete_all_but(self._broadcasts, () if done else (one.round for one in state.broadcasts))
         model, size = self.downloads(state).snapshot
-        kept = [model, self._best(state), *([self._first] if state.first_digest else [])]
+        kept = [model, self._best(state), *([self._first] if state.first_digest and not done else [])]
         spare = [] if done else self._models.glob("checkpoint-?")
         _delete_all_but(self._models, (path.name for path in (*kept, *spare)))
         if done:

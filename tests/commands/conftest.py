@@ -127,8 +127,11 @@ class Office:
     def __init__(self, command):
         self.command = command
         said = command.says(r"Coordinator at (\S+), with its API at (\S+) and --state (.+)")
-        self.address, self.url, self.state = said[1], said[2], Path(said[3])
-        self.ask = Coordinator(self.state).ask
+        self.address, self.url = said[1], said[2]
+        self.use_state(Path(said[3]))
+
+    def use_state(self, folder):
+        self.state, self.ask = folder, Coordinator(folder).ask
 
     def __getattr__(self, name):
         return getattr(self.command, name)

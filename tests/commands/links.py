@@ -16,7 +16,7 @@ from lowtide_agent.agent import Agent
 from tests.commands.conftest import PATIENCE_S, until
 from tests.engine.rig import hello
 
-JOB_J = 36_001
+JOB_J = 38_000
 
 
 class Pusher:
@@ -39,6 +39,10 @@ class Pusher:
         self.jobs.append((job, downloaded_bytes))
         self.held = snapshot().view(np.float32)
         self._before_job(job)
+        if job.kind != "audit":
+            report = report.model_copy(
+                update={"scored_samples": 1, "scores": {"accuracy": job.round % 9 / 9}}
+            )
         if job.kind != "train":
             return Answer(report, UNREMARKABLE.to_bytes() if job.kind == "audit" else b"")
         delta = np.random.default_rng(job.seed).standard_normal(self.held.size, np.float32)
@@ -78,6 +82,7 @@ class Link:
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self.carried = []  # by each connection
         self.ended = False  # whether any has
+        self.refusing = False
         self._deaf = set()
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -91,6 +96,9 @@ class Link:
     def _accept(self):
         while True:
             near = self._listener.accept()[0]
+            if self.refusing:
+                near.close()
+                continue
             with suppress(OSError):
                 far = socket.create_connection(("127.0.0.1", self._port))
                 self.carried.append(0)

@@ -1,6 +1,5 @@
 """Agents on poor links: catching up, cuts, the cap on transfers, the cap on bytes, and sleep."""
 
-import csv
 import json
 
 import grpc
@@ -9,14 +8,18 @@ import pytest
 
 from lowtide.errors import LowtideError
 from lowtide.wire import coordinator_pb2 as pb
+from tests.commands import puppets
 from tests.commands.conftest import until
 from tests.commands.links import Link, Pusher, Serving
 from tests.commands.puppets import Puppet, exported
 
 
 def ledger(tmp_path, client):
-    rows = csv.DictReader((tmp_path / "out/ledger.csv").read_text().splitlines())
-    return [row for row in rows if row["client"] == client and row["kind"] != "snapshot"]
+    return [
+        row
+        for row in puppets.ledger(tmp_path / "out")
+        if row["client"] == client and row["kind"] != "snapshot"
+    ]
 
 
 @pytest.mark.parametrize("size", [50_000, 2_000_000])

@@ -170,3 +170,10 @@ def test_no_selector_or_mishap_takes_a_run_past_its_budget(
                 fate = fates.choice([None, {}, {"failed": True}, {"loss_rms": -1}])
                 rig.run.lose(job.id, "silent") if fate is None else rig.answer(job, **fate)
     assert rig.run.summary.finished and 0 < rig.run.summary.carbon_g <= budget_g
+
+
+def test_rounds_with_no_interval_are_not_used_up_while_no_job_is_affordable(tmp_path):
+    write_trace(tmp_path, {"flat": lambda hour: 1000 if 0 <= hour < 3 else 100})
+    sections = {"run": {"rounds": 9, "interval": "0"}, "carbon": {"budget": "6 g"}}
+    with running(tmp_path, w(0), {"a": {"heldout": 0}}, **sections) as rig:
+        assert rig.jobs()["a"].round == 4

@@ -78,6 +78,11 @@ class Line:
         with self._calling():
             yield from self._stub.Join(request, metadata=self._proof, compression=grpc.Compression.Gzip)
 
+    def heartbeat(self) -> None:
+        with self._calling():
+            self._stub.Heartbeat(pb.Nothing(), metadata=self._proof, timeout=wire.HEARTBEAT_S)
+        self._heard_s = time.monotonic()
+
     def download(self, ref: pb.JobRef, held_digest: str, offset: int) -> Iterator[bytes]:
         with self._calling():
             request = pb.DownloadRequest(job=ref, held_digest=held_digest, offset=offset)
@@ -130,8 +135,7 @@ class Line:
         """A heartbeat's answer can be stuck behind a download, so chunks count as signs of life too."""
         while not self._closed.wait(wire.HEARTBEAT_S):
             sent_s = time.monotonic()
-            with suppress(Cut, LowtideError), self._calling():
-                self._stub.Heartbeat(pb.Nothing(), metadata=self._proof, timeout=wire.HEARTBEAT_S)
-                self._heard_s = time.monotonic()
+            with suppress(Cut, LowtideError):
+                self.heartbeat()
             if self._heard_s < sent_s:
                 self.close()

@@ -101,6 +101,11 @@ class Books:
     def spendable_g(self, grid: Grid) -> float:
         return self.ledger.available_g(keep_g=self.evaluation_reserve_g(grid))
 
+    def cheapest_g(self, clients: Sequence[Client], grid: Grid, hope: budgeting.Hope) -> float:
+        return budgeting.cheapest_training_g(
+            self.pricing, clients, grid, hope=hope, steps=self.methods.least_steps
+        )
+
     def job_j(self, name: str) -> float:
         """A whole training job's energy, which is the unit of a made-up battery."""
         return self.pricing.quote(self.clients[name], "train").energy_j

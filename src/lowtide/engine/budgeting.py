@@ -12,6 +12,8 @@ from lowtide.ledger import grams
 from lowtide.messages import Client
 from lowtide.settings import Budget, RunSection
 
+Hope = Literal["now", "mean", "low"]
+
 
 def whole_g(run: RunSection, pricing: Pricing, clients: Sequence[Client], grid: Grid) -> float | None:
     """Rounds × clients per round × mean job energy × the past week's mean intensity."""
@@ -51,14 +53,14 @@ def cheapest_training_g(
     clients: Sequence[Client],
     grid: Grid,
     *,
-    hope: Literal["mean", "low"],
+    hope: Hope,
     steps: int | None,
 ) -> float:
     """The least that one training job costs, now or at the past week's mean or lowest intensity."""
 
     def lowest(client: Client) -> float:
         reading = grid.reading(client.region)
-        past = reading.week_mean if hope == "mean" else reading.week_low
+        past = {"now": None, "mean": reading.week_mean, "low": reading.week_low}[hope]
         return reading.gco2_per_kwh if past is None else min(past, reading.gco2_per_kwh)
 
     return min(pricing.quote(client, "train", steps).cost_g(lowest(client)) for client in clients)

@@ -179,13 +179,9 @@ class Engine(Books):
         if entry.job.model_digest and entry.outcome in ("accepted", "refused", "failed"):
             self.state.standings[entry.job.client].held_digest = entry.job.model_digest
 
-    def _cheapest_g(self, clients: list[Client], grid: Grid, hope: Literal["mean", "low"]) -> float:
-        steps = self.methods.least_steps
-        return budgeting.cheapest_training_g(self.pricing, clients, grid, hope=hope, steps=steps)
-
     def _check_reachable(self, clients: list[Client], grid: Grid, *, fetching: bool) -> None:
         needs_g = {
-            "one training job": self._cheapest_g(clients, grid, "mean"),
+            "one training job": self.cheapest_g(clients, grid, "mean"),
             "the final evaluation": self.evaluation_reserve_g(grid),
         }
         if fetching:
@@ -210,7 +206,7 @@ class Engine(Books):
         if not clients:
             raise LowtideError("The screen excluded every client, so there is nobody to train.")
         available_g = self.spendable_g(grid)
-        return "budget" if self._cheapest_g(clients, grid, "low") > available_g else None
+        return "budget" if self.cheapest_g(clients, grid, "low") > available_g else None
 
     def _end_training(self) -> None:
         if not self.state.updates:

@@ -96,7 +96,12 @@ class Pricing:
         )
 
     def _coding(self, standing: Standing, state: State) -> Coding:
-        return self.codings.up(state.round + 1 - standing.last_round)
+        falling = self._settings.training.schedule != "constant"
+        round_ = state.round + 1
+        return self.codings.up(round_ - standing.last_round, self._rate_scale(round_) if falling else None)
+
+    def _rate_scale(self, round_: int) -> float:
+        return rate_scale(self._settings.training.schedule, round_, self._settings.run.planned_rounds)
 
     def cost_g(self, client: Client, kind: JobKind, grid: Grid) -> float:
         return self.quote(client, kind).cost_g(grid.reading(client.region).gco2_per_kwh)
@@ -114,7 +119,7 @@ class Pricing:
             "model_digest": state.model_digest,
             "held_digest": standing.held_digest,
             "download_bytes": download_bytes,
-            "rate_scale": rate_scale(settings.training.schedule, round_, settings.run.planned_rounds),
+            "rate_scale": self._rate_scale(round_),
             "committed_job": standing.committed_job,
         }
         if kind == "train":

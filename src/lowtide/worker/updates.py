@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from lowtide.codec.pruning import kept_share
 from lowtide.errors import LowtideError
 from lowtide.messages import Coding
 from lowtide.tensors import Array, widened
@@ -15,6 +16,9 @@ from lowtide.worker.outbox import nothing
 
 # With `auto`, a value can wait many turns to be sent. By then the model has moved on, so it fades.
 RESIDUAL_DECAY = 0.8
+# What is left of a pruned update goes less far its own way, and that slows training as a lower rate would.
+# So it is stretched to make up for it. Twice as far would set a job that converges swinging for ever.
+MOST_STRETCH = 1.9
 
 
 def encode_deltas(
@@ -28,12 +32,16 @@ def encode_deltas(
     whole = residual.size == packing.size * packing.dtype.itemsize
     vector = residual.view(packing.dtype) if whole else packing.zeros()
     packing.add_tensors(vector, deltas, spectral=coding.grouped)
+    small, large, stretch = vector[: packing.small_size], vector[packing.small_size :], 1.0
+    if coding.grouped:
+        large *= (stretch := min(MOST_STRETCH, 1 / kept_share(large, coding.sparsity)))
     payload, sent = pack(packing, coding, vector, buffers)
     if not coding.clusters:
         return payload, nothing()
     sent.add_to(vector, -1.0)
     if coding.grouped:
-        vector *= RESIDUAL_DECAY
+        small *= RESIDUAL_DECAY
+        large *= RESIDUAL_DECAY / stretch
     return payload, vector.view(np.uint8)
 
 

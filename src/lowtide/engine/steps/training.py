@@ -14,7 +14,7 @@ from lowtide.errors import blame
 from lowtide.ledger import Entry
 from lowtide.messages import Client
 from lowtide.tensors import Array
-from lowtide.units import format_time
+from lowtide.units import HOUR_S, format_time
 from lowtide.weights.changes import Changes
 from lowtide.weights.delta import Delta
 
@@ -27,10 +27,10 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
             steps = {wish.name: max(1, int(wish.steps)) for wish in books.methods.selector.select(view)}
             chosen = [offered[name] for name in steps]
         books.reserve(chosen, "train", grid, limit=view.limit, steps=steps)
-    interval_s = books.settings.run.interval
-    state.hold = Hold(
-        reason="the interval between rounds", from_s=grid.time_s, until_s=grid.time_s + interval_s
-    )
+    reason, hold_s = "the interval between rounds", books.settings.run.interval
+    if not (hold_s or books.step) and books.cheapest_g(clients, grid, "now") > view.available_g:
+        reason, hold_s = "cleaner power", HOUR_S  # Or every round would go by, empty, in a moment.
+    state.hold = Hold(reason=reason, from_s=grid.time_s, until_s=grid.time_s + hold_s)
 
 
 def _delta(books: Books, memory: Memory) -> Delta:
