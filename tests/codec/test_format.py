@@ -104,4 +104,4 @@ MALFORMED = {
 @pytest.mark.parametrize("fault", MALFORMED)
 def test_malformed_payloads_are_refused_with_their_fault(fault):
     with pytest.raises(CodecError, match=fault):
-        decode(MALFORMED[fault])
+        decode(MALFORMED[fault], most_bytes=2**40)

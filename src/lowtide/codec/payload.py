@@ -83,15 +83,29 @@ def compress(
     return b"".join([*parts, _checksum(*parts)]), sent
 
 
-def decode(payload: bytes, *, only: Collection[str] | None = None) -> dict[str, Array]:
-    """All the tensors, or those named in `only`, as writable arrays."""
-    return dict(iter_decode(payload, only=only))
+def decode(
+    payload: bytes, *, only: Collection[str] | None = None, most_bytes: int | None = None
+) -> dict[str, Array]:
+    """All the tensors, or those named in `only`, as writable arrays.
+
+    A few bytes can stand for a huge tensor. So unless `most_bytes` says otherwise, the arrays may come to
+    256 MiB, or to 10,000 times the payload.
+    """
+    return dict(iter_decode(payload, only=only, most_bytes=most_bytes))
 
 
-def iter_decode(payload: bytes, *, only: Collection[str] | None = None) -> Iterator[tuple[str, Array]]:
+def iter_decode(
+    payload: bytes, *, only: Collection[str] | None = None, most_bytes: int | None = None
+) -> Iterator[tuple[str, Array]]:
     """Like `decode`, a tensor at a time. The checksum and the header are checked before this returns."""
     opened = Opened(payload)
     wanted = opened.infos if only is None else _known_names(only, opened.infos, "only")
+    most_bytes = max(2**28, 10_000 * len(payload)) if most_bytes is None else most_bytes
+    if (size := sum(bytes_of(opened.infos[name]) for name in wanted)) > most_bytes:
+        raise CodecError(
+            f"The payload decodes to {size:,} bytes, above the limit of {most_bytes:,}. "
+            "If you trust it, raise `most_bytes`."
+        )
     return ((name, opened.tensor(name)) for name in opened.infos if name in wanted)
 
 
