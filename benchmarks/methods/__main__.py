@@ -5,7 +5,7 @@ Usage: python -m benchmarks.methods [SUITE ...]
 
 import argparse
 
-from benchmarks.methods import aggregation, carbon, compression, papers, screening
+from benchmarks.methods import aggregation, carbon, compression, faults, papers, screening
 from benchmarks.methods.bench import add_options
 
 SUITES = {
@@ -13,7 +13,7 @@ SUITES = {
     for suite in (
         *(carbon.headline, carbon.rivals, carbon.parts, carbon.curve),
         *(aggregation.aggregators, screening.screens, papers.selection, papers.harvesting),
-        *(compression.compression, compression.grid, compression.estimates),
+        *(compression.compression, compression.grid, compression.estimates, faults.faults),
     )
 }
 

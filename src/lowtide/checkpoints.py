@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from lowtide import files
+from lowtide.dtypes import dtype_named
 from lowtide.engine.keeper import Keeper
 from lowtide.tensors import Array
 from lowtide.weights.model import Model
@@ -42,7 +43,7 @@ class Checkpoint(BaseModel):
 
         def take(dtype: str, *shape: int) -> Array:
             nonlocal offset
-            raw = files.read_array(self.path(folder), np.dtype(dtype).itemsize * math.prod(shape), offset)
+            raw = files.read_array(self.path(folder), dtype_named(dtype).itemsize * math.prod(shape), offset)
             offset += raw.size
             return raw.view(dtype).reshape(shape)
 

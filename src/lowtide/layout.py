@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
 
 from lowtide.codec.header import MAX_DECODED_BYTES, MAX_DIMENSIONS, MAX_TENSORS
+from lowtide.dtypes import dtype_named
 from lowtide.tensors import DTYPE_NAMES, Array, Tensors, is_floating
 from lowtide.weights.packing import Packing
 
@@ -41,7 +41,7 @@ class TensorSpec(BaseModel):
 
     @property
     def nbytes(self) -> int:
-        return self.size * np.dtype(self.dtype).itemsize
+        return self.size * dtype_named(self.dtype).itemsize
 
     def __str__(self) -> str:
         tied = f", tied to {', '.join(self.aliases)}" if self.aliases else ""
@@ -66,7 +66,7 @@ class Layout(BaseModel):
         if not all(is_floating(tensor.dtype) for tensor in trainable):
             raise ValueError("a trainable tensor is not floating-point")
         if (
-            sum(math.prod(filter(None, t.shape)) * np.dtype(t.dtype).itemsize for t in sent)
+            sum(math.prod(filter(None, t.shape)) * dtype_named(t.dtype).itemsize for t in sent)
             > MAX_DECODED_BYTES
         ):
             raise ValueError(f"the tensors that travel are above the limit of {MAX_DECODED_BYTES >> 30} GiB")

@@ -3,26 +3,27 @@
 from collections.abc import Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import safetensors
 import safetensors.numpy
 from blake3 import blake3
 from numpy.typing import NDArray
 
+from lowtide.dtypes import dtype_named
+
 Array = NDArray[Any]
 Tensors = dict[str, Array]
 
 # safetensors' own NumPy reader knows no bfloat16.
-_DTYPES: dict[str, Any] = {
-    "BOOL": np.bool_,
-    "BF16": ml_dtypes.bfloat16,
-    "C64": np.complex64,
-    **{f"F{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
-    **{f"I{bits}": f"<i{bits // 8}" for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": f"<u{bits // 8}" for bits in (8, 16, 32, 64)},
+_DTYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
-DTYPE_NAMES = frozenset(np.dtype(dtype).name for dtype in _DTYPES.values())
+DTYPE_NAMES = frozenset(_DTYPES.values())
 
 
 def to_safetensors(tensors: Mapping[str, Array]) -> bytes:
@@ -33,7 +34,7 @@ def from_safetensors(content: bytes) -> Tensors:
     """The tensors, by name. Raises ValueError if it is not in that format."""
     try:
         return {
-            name: np.frombuffer(view["data"], _DTYPES[view["dtype"]]).reshape(view["shape"])
+            name: np.frombuffer(view["data"], dtype_named(_DTYPES[view["dtype"]])).reshape(view["shape"])
             for name, view in sorted(safetensors.deserialize(content))
         }
     except KeyError as error:

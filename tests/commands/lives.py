@@ -76,7 +76,6 @@ def nursery():
             "lowtide_cli.terminal",
             "lowtide_feed.service",
             "lowtide.carbon.redis_source",
-            "lowtide_coordinator.certificates",
         ]
     )
 

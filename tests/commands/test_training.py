@@ -156,6 +156,7 @@ def test_the_three_services_complete_a_run_through_redis(lowtide, office, redis_
     assert {path.name for path in tmp_path.glob(".local/state/lowtide/agents/*/**/*") if path.is_file()} == {
         "lowtide.lock",
         "seed",
+        "attempts",
         "credential.json",
         "options.json",
     }

@@ -1,5 +1,6 @@
 """Notices a job that keeps killing its agent, as one does when the system has no memory for it."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,19 +8,20 @@ from lowtide.messages import Report
 from lowtide.worker.outbox import Answer
 
 MOST_DEATHS = 3
+_MARK_BYTES = 256
 
 
 def attempt(folder: Path, job_key: str, work: Callable[[], Answer]) -> Answer:
-    """A mark is left on disk for as long as `work` runs, so only a death leaves it behind."""
-    path = folder / "attempts"
-    marks = path.read_bytes().split().count(job_key.encode()) if path.exists() else 0
+    """A mark is on disk for as long as `work` runs, so only a death leaves it behind."""
+    file, mark = os.open(folder / "attempts", os.O_RDWR | os.O_CREAT, 0o600), job_key.encode()
     try:
-        if marks >= MOST_DEATHS:
-            error = (
-                f"The agent died {marks} times in this job, perhaps for lack of memory, so it is given up."
-            )
+        if (deaths := os.pread(file, _MARK_BYTES, 0).split().count(mark)) >= MOST_DEATHS:
+            error = f"The agent died {deaths} times in this job, perhaps for lack of memory, and gives it up."
             return Answer(Report(failed=True), error=error)
-        path.write_text(f"{job_key}\n" * (marks + 1))
+        os.pwrite(file, b" ".join([mark] * (deaths + 1)).ljust(_MARK_BYTES), 0)
         return work()
     finally:
-        path.unlink(missing_ok=True)
+        try:
+            os.pwrite(file, b" " * _MARK_BYTES, 0)
+        finally:
+            os.close(file)

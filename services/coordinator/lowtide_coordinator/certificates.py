@@ -1,6 +1,10 @@
-"""Makes a certificate authority, and has it sign a server's certificate. Each is a PEM with its key."""
+"""Makes a certificate authority, and has it sign a server's certificate. Each is a PEM with its key.
+
+As a script it prints an authority. Given hosts, and an authority on standard input, it prints a server.
+"""
 
 import ipaddress
+import sys
 from collections.abc import Iterable
 from datetime import datetime, timezone
 
@@ -67,3 +71,7 @@ def new_server(authority: str, hosts: Iterable[str]) -> str:
         )
     )
     return _pem(draft, key, signer)
+
+
+if __name__ == "__main__":
+    print(new_server(sys.stdin.read(), sys.argv[1:]) if sys.argv[1:] else new_authority(), end="")

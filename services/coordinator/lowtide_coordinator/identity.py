@@ -2,6 +2,8 @@
 
 import re
 import ssl
+import subprocess
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,18 +31,22 @@ def _first_certificate(path: Path) -> str:
     raise LowtideError(f"{path} holds no certificate in PEM form.")
 
 
+def _made(*hosts: str, authority: str = "") -> str:
+    """In a process of its own, or the library would take 11 MiB of the coordinator's for good."""
+    command = [sys.executable, str(Path(__file__).with_name("certificates.py")), *hosts]
+    return subprocess.run(command, input=authority, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
 def own(folder: Path, hosts: Iterable[str]) -> Identity:
     """The authority is made once. The server's certificate is made again when `hosts` change."""
-    from lowtide_coordinator import certificates
-
     authority, server = folder / "authority.pem", folder / "server.pem"
     if not authority.exists():
         server.unlink(missing_ok=True)
-        files.write_secret(authority, certificates.new_authority())
+        files.write_secret(authority, _made())
     public, names = _first_certificate(authority), sorted({OWN_NAME, "localhost", "127.0.0.1", *hosts})
     title = f"For {', '.join(names)}\n"
     if not (server.exists() and server.read_text().startswith(title)):
-        files.write_secret(server, title + certificates.new_server(authority.read_text(), names))
+        files.write_secret(server, title + _made(*names, authority=authority.read_text()))
         files.write_whole(folder / "ca.crt", public.encode(), durable=True)
     return Identity(chain=server, key=server, authority=public, server_name=OWN_NAME)
 

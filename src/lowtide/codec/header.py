@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
-
-import ml_dtypes
-import numpy as np
+from typing import NamedTuple
 
 from lowtide.codec.binary import CodecError, Reader, block, deflate, inflate, require, varint
+from lowtide.dtypes import dtype_named
 
 MAX_DECODED_BYTES = 16 * 2**30
 MAX_TENSORS = 100_000
@@ -21,7 +19,6 @@ _CODES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("complex64", "complex128"),
 )
-DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in _CODES}
 
 
 class TensorInfo(NamedTuple):
@@ -37,7 +34,7 @@ def size_of(info: TensorInfo) -> int:
 
 
 def bytes_of(info: TensorInfo) -> int:
-    return size_of(info) * DTYPES[info.dtype].itemsize
+    return size_of(info) * dtype_named(info.dtype).itemsize
 
 
 def check_limits(infos: Mapping[str, TensorInfo]) -> None:
@@ -46,8 +43,8 @@ def check_limits(infos: Mapping[str, TensorInfo]) -> None:
         raise CodecError(f"{len(infos):,} tensors are above the limit of {MAX_TENSORS:,}.")
     total = 0
     for name, info in infos.items():
-        if info.dtype not in DTYPES:
-            raise CodecError(f"Tensor {name!r} has dtype {info.dtype}. Use one of: {', '.join(DTYPES)}.")
+        if info.dtype not in _CODES:
+            raise CodecError(f"Tensor {name!r} has dtype {info.dtype}. Use one of: {', '.join(_CODES)}.")
         if len(info.shape) > MAX_DIMENSIONS:
             raise CodecError(f"Tensor {name!r} has more than {MAX_DIMENSIONS} dimensions.")
         total += bytes_of(info)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lowtide.codec.binary import Array, Reader, array_bytes, require, varint
-from lowtide.codec.header import DTYPES, TensorInfo, size_of
+from lowtide.codec.header import TensorInfo, size_of
 from lowtide.codec.huffman import STREAM_OVERHEAD, read_stream, write_stream
 from lowtide.codec.kmeans import cluster
 from lowtide.codec.positions import largest_positions, read_positions, write_positions
 from lowtide.codec.pruning import most_survivors
+from lowtide.dtypes import dtype_named
 
 MAX_CLUSTERS = 256
 
@@ -57,7 +58,7 @@ def largest_lossy(infos: list[TensorInfo], sparsity: float, clusters: int) -> in
     sizes = [size_of(info) for info in infos]
     survivors = most_survivors(sum(sizes), sparsity)
     counts = sum(len(varint(size) + varint(clusters - 1)) for size in sizes)
-    widths = [DTYPES[info.dtype].itemsize for info in infos]
+    widths = [dtype_named(info.dtype).itemsize for info in infos]
     codebooks = sum(min(size, clusters) * width for size, width in zip(sizes, widths, strict=True))
     codebooks = min(codebooks, survivors * max(widths, default=0))
     labels = survivors * _label_bits(clusters) // 8 + len(sizes) * STREAM_OVERHEAD
@@ -69,14 +70,14 @@ def _label_bits(clusters: int) -> int:
 
 
 def _read_exact(reader: Reader, info: TensorInfo) -> Array:
-    values = reader.array(DTYPES[info.dtype], size_of(info))
+    values = reader.array(dtype_named(info.dtype), size_of(info))
     require(info.dtype != "bool" or values.view(np.uint8).max(initial=0) <= 1, "a bool is neither 0 nor 1")
     return values
 
 
 def _read_lossy(reader: Reader, info: TensorInfo) -> Survivors:
     """Values are only copied from the codebook, never computed, so every platform gets the same bits."""
-    dtype, size = DTYPES[info.dtype], size_of(info)
+    dtype, size = dtype_named(info.dtype), size_of(info)
     count = reader.varint("a count of survivors", size)
     if not count:
         return Survivors(np.empty(0, np.intp), np.empty(0, dtype))

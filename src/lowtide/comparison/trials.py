@@ -56,7 +56,7 @@ class TrialFailed(LowtideError):
         self.settings = settings
 
 
-class _Quiet:
+class Quiet:
     """Keeps a task's own errors, which say why a trial failed."""
 
     def __init__(self) -> None:
@@ -73,7 +73,7 @@ class _Quiet:
 
 
 def _simulate(settings: Settings, out: Path) -> Trial:
-    setup, rounds, watcher = prepare(settings, out, made_up=True), settings.run.planned_rounds, _Quiet()
+    setup, rounds, watcher = prepare(settings, out, made_up=True), settings.run.planned_rounds, Quiet()
     # Never more than ten apart, so a run that ends early still has a score in its last ten rounds.
     every = min(max(1, rounds // CURVE_POINTS), SCORED_ROUNDS)
     observe = {*range(1, rounds, every), *range(max(1, rounds - SCORED_ROUNDS + 1), rounds + 1)}

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from lowtide.audit import Audit
 from lowtide.codec import CodecError
+from lowtide.dtypes import largest
 from lowtide.errors import LowtideError
 from lowtide.layout import Layout
 from lowtide.ledger import Entry
@@ -66,7 +66,7 @@ def _check_delta(delta: Delta, packing: Packing) -> None:
     if not delta.parts:
         raise Refused(f"tensor {next(iter(packing.spans))!r} is missing")
     # Anything near a dtype's limit could overflow once it is summed with other updates.
-    limit = min([1e30, *(float(ml_dtypes.finfo(stretch.dtype).max) / 4 for stretch in packing.stretches)])
+    limit = min([1e30, *(largest(stretch.dtype) / 4 for stretch in packing.stretches)])
     if beyond := delta.first_beyond(limit):
         name, value = packing.tensor_at(beyond[0]), beyond[1]
         if not math.isfinite(value):

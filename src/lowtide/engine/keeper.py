@@ -47,7 +47,7 @@ class Keeper:
     ) -> Move:
         """Take a step, and merge the buffers of `updates` by their shares."""
         model, packing = self.model, self.model.packing
-        delta = self._step(aggregate(), codings)
+        delta = self._step(aggregate, codings)
         buffers = ((share, Changes(packing, update).buffers(model)) for share, update in updates)
         merged = merge_buffers(model, buffers) if packing.buffers else {}
         model.assign(merged)
@@ -63,8 +63,8 @@ class Keeper:
             changed_buffers=list(changed),
         )
 
-    def _step(self, step: Array, codings: Codings) -> bytes:
-        packing, coding = self.model.packing, codings.down
+    def _step(self, aggregate: Callable[[], Array], codings: Codings) -> bytes:
+        packing, coding, step = self.model.packing, codings.down, aggregate()
         if not isinstance(step, np.ndarray) or step.shape != (packing.size,):
             raise LowtideError(f"The aggregator must give a vector of {packing.size:,} values.")
         if coding is None:
@@ -72,6 +72,7 @@ class Keeper:
             return b""
         self.owed = packing.zeros() if self.owed is None else self.owed
         self.owed += step
+        del step  # Coding needs the room.
         try:
             payload, delta = pack(packing, coding, self.owed, b"")
         except CodecError:

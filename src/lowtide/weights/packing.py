@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from lowtide.dtypes import dtype_named
 from lowtide.tensors import Array, Tensors
 from lowtide.weights.spectra import from_spectrum, has_kernels, to_spectrum
 
@@ -64,7 +65,7 @@ class Packing:
             return tensor.role == "buffer", tensor.name not in small, alone, tensor.dtype
 
         for (_, _, alone, dtype), alike in groupby(sorted(self.specs.values(), key=kind), kind):
-            self._append(np.dtype(dtype), alike, self.specs[alone].shape if alone else None)
+            self._append(dtype_named(dtype), alike, self.specs[alone].shape if alone else None)
         self.buffers = [name for name in self.places if name not in self.spans]
 
     def _append(

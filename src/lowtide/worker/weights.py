@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Mapping
 
-import ml_dtypes
 import numpy as np
 import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
+from lowtide.dtypes import dtype_named
 from lowtide.errors import LowtideError
 from lowtide.layout import Layout, TensorSpec
 from lowtide.tensors import DTYPE_NAMES, Array, Tensors, digest_of
@@ -18,12 +18,12 @@ def to_numpy(tensor: Tensor) -> Array:
     """A view where the tensor is on the CPU, and otherwise a copy."""
     tensor = tensor.detach().cpu()
     if tensor.dtype == torch.bfloat16:
-        return np.asarray(tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
+        return np.asarray(tensor.view(torch.int16).numpy().view(dtype_named("bfloat16")))
     return tensor.numpy()
 
 
 def to_torch(array: Array) -> Tensor:
-    if array.dtype == ml_dtypes.bfloat16:
+    if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
-from lowtide import seeds
+from lowtide import allocator, seeds
 from lowtide.errors import LowtideError, blame
 from lowtide.fleet import Member
 from lowtide.messages import Client, Hello, Job, Report, TaskShape
@@ -97,6 +97,7 @@ class Worker:
         if job.kind == "evaluate":
             return report, b"", nothing()
         trained, loss_rms = trainer.train(self._allowance(job), job)
+        allocator.make_room_for(layout.packing.snapshot_bytes)
         # Read again, now that the gradients and the optimiser's state have made room.
         before = Model(layout.packing, snapshot())
         update = encode_update(job.coding, before, weights.read(trainer.module, layout), residual())

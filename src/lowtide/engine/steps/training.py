@@ -1,6 +1,7 @@
 """A training round: the selector chooses, the clients train, and the aggregator moves the model."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -9,14 +10,13 @@ from lowtide.carbon import Grid
 from lowtide.engine import best, guards, selecting
 from lowtide.engine.books import Books, Commit
 from lowtide.engine.keeper import Move
+from lowtide.engine.reading import Reader
 from lowtide.engine.state import Hold, Memory, RoundRecord
 from lowtide.errors import blame
 from lowtide.ledger import Entry
 from lowtide.messages import Client
 from lowtide.tensors import Array
 from lowtide.units import HOUR_S, format_time
-from lowtide.weights.changes import Changes
-from lowtide.weights.delta import Delta
 
 
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
@@ -33,13 +33,9 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
     state.hold = Hold(reason=reason, from_s=grid.time_s, until_s=grid.time_s + hold_s)
 
 
-def _delta(books: Books, memory: Memory) -> Delta:
-    return Changes(books.layout.packing, books.payload(memory.job)).delta().scaled(memory.factor)
-
-
-def _update(books: Books, name: str, memory: Memory) -> Update:
+def _update(reader: Reader, name: str, memory: Memory) -> Update:
     return Update(
-        client=name, read=partial(_delta, books, memory), **memory.model_dump(exclude={"job", "factor"})
+        client=name, read=partial(reader.read, memory), **memory.model_dump(exclude={"job", "factor"})
     )
 
 
@@ -73,18 +69,21 @@ def _usable(books: Books) -> tuple[dict[str, Memory], dict[str, guards.Clip]]:
 
 def _aggregate(books: Books, fresh: dict[str, Memory]) -> Array:
     standings = dict(sorted(books.state.standings.items()))
-    held = {name: _update(books, name, s.memory) for name, s in standings.items() if s.memory}
+    returning = [memory for name in fresh if (memory := standings[name].memory)]
+    helper = ThreadPoolExecutor(1)
+    reader = Reader(books.layout.packing, books.payload, helper, [*returning, *fresh.values()])
+    held = {name: _update(reader, name, s.memory) for name, s in standings.items() if s.memory}
     round_ = Round(
         model=books.keeper.model,
         spectral=books.pricing.codings.spectral,
-        updates=[_update(books, name, memory) for name, memory in fresh.items()],
+        updates=[_update(reader, name, memory) for name, memory in fresh.items()],
         memories={name: update for name, update in held.items() if standings[name].in_fleet},
         forgotten=[update for name, update in held.items() if not standings[name].in_fleet],
         fleet=[name for name, standing in standings.items() if standing.in_fleet],
         state=books.state.aggregator,
         arrays=books.keeper.arrays,
     )
-    with blame("The aggregator"):
+    with helper, blame("The aggregator"):
         return books.methods.aggregator.aggregate(round_)
 
 
