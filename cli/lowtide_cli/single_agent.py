@@ -78,6 +78,11 @@ def _site(settings: Settings, index: int | None) -> Site:
 
 
 def _options(chosen: dict[str, Any]) -> Options:
+    if "region" not in chosen:
+        raise LowtideError(
+            "--region is missing. It is this site's grid as the carbon source names it, such as PGE. "
+            "`lowtide token --region` puts it in the join string."
+        )
     try:
         return Options.model_validate(chosen)
     except ValidationError as error:

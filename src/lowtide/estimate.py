@@ -3,7 +3,7 @@
 Nothing is trained. A payload's size is that of random values put through the real codec.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import count
@@ -62,12 +62,12 @@ class _IdleKeeper(Keeper):
     moves: Iterator[Move]
 
     def check(self, update: bytes, codings: Codings) -> Norms:
-        return Norms(1.0, 0.0)
+        return Norms(1.0, (0.0,) * len(self.model.packing.buffers))
 
     def move(
         self,
         aggregate: Callable[[], Array],
-        updates: Iterable[tuple[float, bytes]],
+        updates: Iterable[tuple[float, Mapping[str, float], bytes]],
         codings: Codings,
         changed_buffers: Iterable[str],
     ) -> Move:

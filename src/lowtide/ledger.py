@@ -42,7 +42,7 @@ class Entry(Message):
     dense_bytes_down: int = 0
     report: Report | None = None
     norm: float = 0.0  # of an accepted update
-    buffer_norm: float = 0.0  # and of its buffers' changes
+    buffer_norms: tuple[float, ...] = ()  # and of each buffer's change
 
     @property
     def reserved_g(self) -> float:
@@ -104,8 +104,11 @@ class Ledger:
 
     def settle(self, entry: Entry) -> None:
         """Replace an open reservation by what the job used, even if that is more."""
-        self._reserved_g -= Fraction(self.open.pop(entry.job.id).reserved_g)
+        self.release(entry.job.id)
         self._book(entry)
+
+    def release(self, job_id: int) -> None:
+        self._reserved_g -= Fraction(self.open.pop(job_id).reserved_g)
 
     def _room(self, budget_g: float, keep_g: float) -> Fraction:
         return max(

@@ -74,6 +74,7 @@ class Hello(Message):
     client: Client
     task: TaskShape
     held_digest: str = Field("", max_length=64)  # of the model that it already has
+    first_digest: str = Field("", max_length=64)  # and of the one that its task builds
 
 
 class Coding(Message):

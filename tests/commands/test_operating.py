@@ -146,3 +146,18 @@ def test_a_cap_spans_runs_and_restarts_and_pauses_work_until_it_renews(office, l
     coordinator = office()
     assert coordinator.ended(2)["progress"]["round"] == 14
     assert spent_g() > 40
+
+
+@pytest.mark.parametrize("leaves", [False, True])
+def test_an_agent_with_the_wrong_task_gains_nothing_by_coming_first(office, leaves):
+    coordinator = office()
+    coordinator.submit(run={"min_clients": 2})
+    with Puppet(coordinator, "wrong", w(0)) as wrong:
+        coordinator.progress(lambda now: now["clients_online"])
+        Serving(Pusher("a", 7), coordinator)
+        coordinator.waits_for("agents to join (1 of 2, and 1 refused)")
+        if leaves:
+            wrong.close()
+            coordinator.waits_for("agents to join (1 of 2)")
+        Serving(Pusher("b", 7), coordinator)
+        assert coordinator.ended()["state"] == "finished" and exported(coordinator.state, "runs/1").size == 7

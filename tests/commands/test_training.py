@@ -96,8 +96,16 @@ def test_a_run_that_is_stopped_and_killed_resumes_to_the_same_bytes(lowtide, tmp
 
     second = lowtide("up run.toml --out broken", **intricate)
     second.says(r"Resuming(.*\n)+round .*\nround ")
-    second.process.kill()
+    os.killpg(second.process.pid, signal.SIGKILL)
     until(lambda: not second.processes())
+
+    def contents():
+        """SQLite folds its log into the database on opening, so that is judged by the resumed run."""
+        found = (path for path in (tmp_path / "broken").rglob("*") if path.is_file())
+        return {path: path.read_bytes() for path in found if not path.name.startswith("run.db")}
+
+    before, other = contents(), lowtide("up run.toml --out broken --set run.seed=1", **intricate)
+    assert "holds a run with other settings (run.seed)" in other.ends(1).stderr and contents() == before
 
     lowtide("up run.toml --out broken", **intricate).ends()
     assert outputs(tmp_path / "broken") == outputs(tmp_path / "whole")
@@ -132,6 +140,7 @@ def test_the_three_services_complete_a_run_through_redis(lowtide, office, redis_
     join = lowtide("token --region PGE").ends().stdout
     first = lowtide("agent run.toml --index 0 --join", join)
     first.says("waits for its carbon feed")
+    coordinator.waits_for("No carbon feed is publishing")
     feed = lowtide(f"feed bundled --redis {redis_url} --speed 20000 --start 2021-04-01 --http 0")
     coordinator.says(r"agents to join \(1 of 2\)")
 

@@ -13,7 +13,8 @@ from lowtide.audit import UNREMARKABLE
 from lowtide.energy import Profile
 from lowtide.engine import Room, Wait
 from lowtide.screening.auto import Auto
-from tests.engine.rig import hello, running, w
+from lowtide.tensors import digest
+from tests.engine.rig import START_S, hello, running, w
 
 FOUR = dict.fromkeys("abcd", 10)
 
@@ -50,7 +51,7 @@ def test_a_clipped_update_is_remembered_as_clipped(tmp_path):
     assert models[0] == approx(models[1])
 
 
-@pytest.mark.parametrize(("value", "mean"), [(5, 2), (500, 3), (1e30, 1)])
+@pytest.mark.parametrize(("value", "mean"), [(5, 2), (500, 3), (1e30, 3)])
 def test_buffers_are_guarded_too(tmp_path, value, mean):
     def both(mean):
         return w(1) | {"mean": np.float32([mean])}
@@ -162,3 +163,57 @@ def test_a_round_waits_for_the_cap_unless_waiting_would_not_help(tmp_path, left_
             rig.answer(job)
         step = rig.run.advance(rig.online, room=room)
         assert len(step) == jobs if jobs else step is room.wait
+
+
+def test_one_client_cannot_move_a_buffer_that_the_rest_leave_alone_or_race_a_counter(tmp_path):
+    def model(scale, index, count):
+        return w(1) | {"scale": np.float32([scale]), "index": np.array([index]), "count": np.array(count)}
+
+    with running(tmp_path, model(0.5, 2, 0), FOUR, buffers=["scale", "index", "count"]) as rig:
+        merged = rig.round(**dict.fromkeys("abc", model(0.5, 2, 8)), d=model(1e30, 10**9, 10**9))
+    assert [merged[name].item() for name in ("scale", "index", "count")] == [0.5, 2, 8]
+    assert rig.heard.rounds[0].clipped == ["d"]
+
+
+@pytest.mark.parametrize(("declares", "sends"), [(7, None), (1, 7), (1, np.nan)])
+def test_the_first_model_is_the_one_that_most_clients_build(tmp_path, declares, sends):
+    def snapshot(value):
+        return np.float32([1, 0, value]).tobytes()
+
+    model = w(1) | {"mean": np.float32([1])}
+    with running(tmp_path, model, {}) as rig:
+        for name in sorted(online := set("abc")):
+            declared = digest(snapshot(declares if name == "a" else 1))
+            rig.run.join(hello(name, model, buffers=["mean"]).model_copy(update={"first_digest": declared}))
+        if sends:
+            entry = rig.answer(rig.run.advance(online)[0], payload=snapshot(sends))
+            assert ("declared" if sends == 7 else "NaN") in entry.detail
+        (job,) = rig.run.advance(online)
+        assert job.client == "b" and rig.answer(job, payload=snapshot(1)).outcome == "accepted"
+
+
+def test_a_broken_client_left_alone_makes_the_run_wait_for_the_others(tmp_path):
+    with running(tmp_path, w(0), FOUR) as rig:
+        for job in rig.jobs().values():
+            rig.answer(job)
+        while isinstance(step := rig.run.advance({"d"}), list):
+            rig.answer(step[0], w(np.nan))
+        assert "whose jobs do not fail" in step.reason and rig.engine.state.round == 4
+        assert len(rig.jobs()) == 4
+
+
+def test_a_vast_held_out_set_locks_no_budget_away_and_holds_no_capped_run_up(tmp_path):
+    clients = FOUR | {"vast": {"heldout": 5000}}
+    with running(tmp_path, w(0), clients, carbon={"budget": "100 g"}, run={"rounds": 1}) as rig:
+        for job in rig.jobs().values():
+            rig.answer(job)
+        assert rig.engine.evaluation_reserve_g(rig.run._source.grid(START_S)) < 1
+        room = Room(left_g=1, cap_g=99, wait=Wait("the cap", 1, grid_time=False))
+        assert {job.client for job in rig.run.advance(rig.online, room=room)} == set(FOUR)
+
+
+def test_no_round_is_sent_that_the_budget_leaves_short_of_its_quorum(tmp_path):
+    with running(tmp_path, w(0), FOUR, carbon={"budget": "8 g"}, run={"rounds": 5, "quorum": 3}) as rig:
+        rig.finish()
+        assert [len(record.clients) for record in rig.heard.rounds] == [4, 0, 0, 0, 0]
+        assert [entry.job.id for entry in rig.run.store.entries()] == list(range(1, 10))

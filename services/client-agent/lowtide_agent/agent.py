@@ -70,6 +70,7 @@ class _Service:
     def __init__(self, agent: Agent, route: Route, meter: metering.Metering | None) -> None:
         self._agent, self._route, self._meter = agent, route, meter
         self._packing = agent.worker.hello.task.layout.packing
+        self._first_digest = agent.worker.model().digest()
         self._model = self._open_model()
         self._instance = secrets.token_hex(8)
         self._outboxes: dict[str, Outbox] = {}
@@ -127,6 +128,7 @@ class _Service:
             self._meter.check()
         hello = wire.to_proto(self._agent.worker.hello, pb.Hello)
         hello.held_digest, hello.client.sleep_s = self._model.digest, self._agent.sleep_s
+        hello.first_digest = self._first_digest
         return pb.JoinRequest(protocol=wire.PROTOCOL_VERSION, instance=self._instance, hello=hello)
 
     def _tell(self, trouble: str) -> None:

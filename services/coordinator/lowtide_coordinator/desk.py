@@ -70,8 +70,10 @@ class Desk:
 
     def resume(self, run: int) -> RunView:
         record = self._catalogue.get(run)
-        if record.pending:
+        if record.state == "paused":
             return self._stirred(self._catalogue.change(run, state="queued"))
+        if record.pending:
+            raise Conflict(f"Run {run} is not paused. To resume another, give its number.")
         if record.state == "finished":
             raise Conflict(f"Run {run} has finished.")
         if record.submission is None:

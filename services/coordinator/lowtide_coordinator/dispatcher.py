@@ -59,9 +59,7 @@ class Dispatcher:
     async def connect(self, hello: Hello, session: Session) -> None:
         name = hello.client.name
         async with self._door:
-            others = None if self.run.started else self.presence.available()
-            await self.thread.call(self._join, hello, others, harmless=(Refused, SourceUnavailable))
-            self.presence.arrive(session)
+            await self._admit(hello, session)
             session.tell(
                 Welcome(self.run.store.run_id, tuple(j for j in self.jobs.values() if j.client == name))
             )
@@ -71,7 +69,10 @@ class Dispatcher:
         self._changed.set()
 
     def disconnect(self, session: Session) -> None:
+        seated = self.presence.sessions.get(session.client.name) is session
         self.presence.leave(session)
+        if seated and not (self.run.started or self.presence.available()):
+            self.presence.start_over()
         self._changed.set()
 
     async def open_job(self, name: str, run_id: str, job_id: int) -> Job | None:
@@ -162,6 +163,22 @@ class Dispatcher:
             await asyncio.shield(self.thread.call(function, *arguments, harmless=(Refused,)))
         finally:
             self._changed.set()
+
+    async def _admit(self, hello: Hello, session: Session) -> None:
+        """Until the run starts, its task is that of most agents."""
+        presence, task = self.presence, self.run.engine.state.task
+        if not self.run.started and task and task != hello.task and presence.outnumbered_by(hello.task):
+            presence.start_over()
+        try:
+            others = None if self.run.started else presence.available()
+            await self.thread.call(self._join, hello, others, harmless=(Refused, SourceUnavailable))
+        except Refused:
+            presence.refused[hello.client.name] = session, hello.task
+            raise
+        except SourceUnavailable as error:
+            presence.obstacle = Wait(f"the carbon feed: {error}")
+            raise
+        presence.arrive(session)
 
     def _join(self, hello: Hello, others: set[str] | None) -> None:
         if hello.client.sleep_s > self.run.settings.run.job_timeout / 2:

@@ -5,10 +5,10 @@ import time
 from collections.abc import Collection
 
 from lowtide.engine import Wait
-from lowtide.messages import Client
+from lowtide.messages import Client, TaskShape
 from lowtide.run import Run
 from lowtide.settings import RunSection
-from lowtide_coordinator.lobby import Session
+from lowtide_coordinator.lobby import Hangup, Session
 
 # With no `min_clients`, a run starts once two agents are in and no other has come for this long.
 GATHERING_S = 5.0
@@ -23,12 +23,15 @@ class Presence:
         self._sleep_s = {client.name: client.sleep_s for client in known if client.sleep_s}
         self._left_s: dict[str, float] = {}
         self._resting: set[str] = set()
+        self.refused: dict[str, tuple[Session, TaskShape]] = {}
+        self.obstacle: Wait | None = None  # that keeps every agent from joining
 
     def arrive(self, session: Session) -> None:
         client = session.client
         if client.name not in self.expected:  # One that only woke is no newcomer.
             self._joined_s = time.monotonic()
         self.forget(client.name)
+        self.obstacle = None
         self.sessions[client.name] = session
         self.expected.add(client.name)
         if client.sleep_s:
@@ -38,6 +41,20 @@ class Presence:
         if self.sessions.get(name := session.client.name) is session:
             del self.sessions[name]
             self._left_s[name] = time.monotonic()
+        if name in self.refused and self.refused[name][0] is session:
+            del self.refused[name]
+
+    def outnumbered_by(self, task: TaskShape) -> bool:
+        """Whether one more agent with another task would make those the larger party."""
+        return sum(other == task for _, other in self.refused.values()) >= len(self.available())
+
+    def start_over(self) -> None:
+        """Have every agent join again, admitted or not."""
+        for session in (*self.sessions.values(), *(session for session, _ in self.refused.values())):
+            session.tell(Hangup("redial", "The run's task has changed."))
+        self.refused.clear()
+        for name in [*self.expected]:
+            self.forget(name)
 
     def forget(self, name: str) -> None:
         self.sessions.pop(name, None)
@@ -79,7 +96,8 @@ class Presence:
             )
         wanted = self._min_clients or min(2, self._settings.clients_per_round)
         if online < wanted:
-            return Wait(f"agents to join ({online} of {wanted})")
+            refused = f", and {len(self.refused)} refused" if self.refused else ""
+            return self.obstacle or Wait(f"agents to join ({online} of {wanted}{refused})")
         if not self._min_clients and now_s - self._joined_s < GATHERING_S:
             return Wait(f"any more agents ({online} so far)")
         return None

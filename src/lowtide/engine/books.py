@@ -7,6 +7,7 @@ from functools import cached_property
 
 from lowtide.carbon import Grid
 from lowtide.engine import budgeting, downlink
+from lowtide.engine.failures import Failures
 from lowtide.engine.keeper import Keeper, Move
 from lowtide.engine.pricing import Pricing, Quote
 from lowtide.engine.state import Broadcast, RoundRecord, Score, State, pool
@@ -54,6 +55,7 @@ class Books:
         self._keeper = saved.keeper
         self._first_model = saved.first_model
         self.batteries: Mapping[str, Battery] = {}
+        self.failures = Failures()
         self.room_g = math.inf  # that the step being planned may reserve, whatever the budget has left
         self.step: dict[int, Entry] = {}
         self.ledger = Ledger(self.state.budget_g, self._recall(saved.entries))
@@ -136,6 +138,13 @@ class Books:
                 self.room_g -= entry.reserved_g
                 self.step[entry.job.id] = entry
                 self.state.next_job += 1
+
+    def unreserve(self) -> None:
+        """Take back the step's jobs, before any is saved or sent."""
+        for job_id in self.step:
+            self.ledger.release(job_id)
+        self.state.next_job -= len(self.step)
+        self.step = {}
 
     def set_aside(self, entry: Entry, outcome: Outcome, why: str) -> Entry:
         """Leave an accepted answer out of its step. What it cost stands."""

@@ -7,7 +7,7 @@ from typing import Literal
 from lowtide.carbon import Grid
 from lowtide.engine.checks import Refused
 from lowtide.engine.pricing import Pricing
-from lowtide.engine.state import State
+from lowtide.engine.state import GONE_ROUNDS, State
 from lowtide.ledger import grams
 from lowtide.messages import Client
 from lowtide.settings import Budget, RunSection
@@ -42,7 +42,7 @@ def evaluation_reserve_g(pricing: Pricing, clients: Sequence[Client], grid: Grid
     total_g = 0.0
     for client in clients:
         reading = grid.reading(client.region)
-        if client.heldout_samples and pricing.is_credible(client):
+        if pricing.is_owed_evaluation(client) and state.standings[client.name].away_rounds < GONE_ROUNDS:
             energy_j = pricing.evaluation_j(client, state)
             total_g += grams(energy_j, max(reading.week_high or 0, reading.gco2_per_kwh))
     return min(total_g, state.budget_g / 2)

@@ -30,7 +30,7 @@ class Refused(LowtideError):
 
 class Norms(NamedTuple):
     delta: float
-    buffers: float
+    buffers: tuple[float, ...]
 
 
 def believed_j(report: Report, entry: Entry, client: Client, payload_bytes: int) -> float:
@@ -74,19 +74,24 @@ def _check_delta(delta: Delta, packing: Packing) -> None:
         raise Refused(f"tensor {name!r} changes by {abs(value):.3g}, and the limit is {limit:.3g}")
 
 
+def _distance(values: Array, current: Array) -> float:
+    """To three figures, since each is stored. It is zero only if nothing has changed."""
+    moved = values != current
+    change = np.nan_to_num(values[moved].astype(np.float64) - current[moved], posinf=1e100, neginf=1e100)
+    return float(f"{max(math.sqrt(dot(change, change)), 1e-100 * change.size):.3g}")
+
+
 def _check_buffer(name: str, values: Array, current: Array) -> float:
     """Gives how far it has moved."""
     if not is_floating(values.dtype.name):
-        return 0.0
+        return _distance(values, current) if values.dtype.kind != "c" else float(np.any(values != current))
     values, current = widened(values), widened(current)
     # A mask may rightly hold infinities, so only new ones are wrong.
     if not np.all((np.abs(values, dtype=np.float64) < 1e100) | (values == current)):
         raise Refused(f"tensor {name!r} holds NaN or infinity")
     if name.endswith("running_var") and np.any(values < 0):
         raise Refused(f"tensor {name!r} holds a negative variance")
-    moved = (values != current) & (np.abs(current) < np.inf)
-    change = values[moved].astype(np.float64) - current[moved]
-    return math.sqrt(dot(change, change))
+    return _distance(values, current)
 
 
 def check_update(payload: bytes, model: Model, *, spectral: bool) -> Norms:
@@ -95,16 +100,21 @@ def check_update(payload: bytes, model: Model, *, spectral: bool) -> Norms:
         _check_delta(delta := changes.delta(), model.packing)
         if delta.spectral != spectral:
             raise Refused("its update is not coded as its job asked")
-        moves = [_check_buffer(name, values, model[name]) for name, values in changes.buffers(model).items()]
+        moves = {
+            name: _check_buffer(name, values, model[name]) for name, values in changes.buffers(model).items()
+        }
     except CodecError as error:
         raise Refused(str(error)) from None
-    return Norms(delta.norm(), math.hypot(*moves))
+    return Norms(delta.norm(), tuple(moves.get(name, 0.0) for name in model.packing.buffers))
 
 
 def _finite(model: Model) -> Model:
     for name in model.packing.spans:
         if not np.isfinite(widened(model[name])).all():
             raise Refused(f"tensor {name!r} holds NaN or infinity")
+    for name in model.packing.buffers:
+        if is_floating(model[name].dtype.name):
+            _check_buffer(name, model[name], model[name])
     return model
 
 

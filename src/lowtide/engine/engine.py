@@ -9,7 +9,6 @@ from lowtide.carbon import Grid
 from lowtide.engine import budgeting, checks, membership, selecting
 from lowtide.engine.books import Books, Commit, Saved
 from lowtide.engine.checks import Refused
-from lowtide.engine.failures import Failures
 from lowtide.engine.steps import auditing, evaluation, first_model, probing, training
 from lowtide.engine.waiting import Room, Wait, within
 from lowtide.errors import LowtideError
@@ -34,7 +33,6 @@ class Engine(Books):
 
     def __init__(self, settings: Settings, methods: Methods, saved: Saved) -> None:
         super().__init__(settings, methods, saved)
-        self._failures = Failures()
         for name in self.clients:
             membership.overrule(self, name)
         for entry in self.step.values():
@@ -81,9 +79,12 @@ class Engine(Books):
             state.ended_by = state.ended_by or self._ending(grid.time_s) or self._spent(grid)
             if state.ended_by:
                 self._end_training()
-        clients = self._able(online)
+        clients = self.named(online) if state.phase == "evaluate" else self.admitted(online)
         if not clients:
             return Wait("an agent to connect")
+        present, fleet = [c.name for c in clients], [n for n, s in state.standings.items() if s.in_fleet]
+        if state.phase != "evaluate" and self.failures.stall(present, fleet, trained=state.updates > 0):
+            return Wait(f"an agent whose jobs do not fail. {self.failures.latest}".rstrip("."))
         if state.phase == "train" and len(clients) < (quorum := self.settings.run.quorum):
             return Wait(f"a quorum of agents ({len(clients)} of {quorum})")
         self.room_g = room.left_g if room else math.inf
@@ -129,11 +130,11 @@ class Engine(Books):
         try:
             checks.check_report(report, entry.job, self.clients[entry.job.client])
             if entry.job.kind == "train":
-                used["norm"], used["buffer_norm"] = self.keeper.check(payload, self.pricing.codings)
+                used["norm"], used["buffer_norms"] = self.keeper.check(payload, self.pricing.codings)
             elif entry.job.kind == "audit":
                 checks.check_audit(payload, entry.job)
             elif entry.job.kind == "snapshot":
-                checks.model_from_client(payload, self.layout.packing)
+                first_model.check(self, entry.job.client, payload)
         except Refused as error:
             return self._book(entry, **used, outcome="refused", detail=str(error))
         return self._book(entry, **used, outcome="accepted", report=report)
@@ -150,7 +151,7 @@ class Engine(Books):
         commit = replace(commit, set_aside=[self.step[id_] for id_ in accepted if not self.step[id_].report])
         if commit.record and (cause := self._ending(self.next_time_s())):
             self.state.ended_by, self.state.hold = cause, None
-        self._failures.note(self.step.values())
+        self.failures.note(self.step.values())
         self.state.step_first_job, self.step = None, {}
         return commit
 
@@ -213,18 +214,8 @@ class Engine(Books):
             raise LowtideError(
                 f"The run reached the end of its {self.state.ended_by} without one usable update. "
                 + (
-                    self._failures.latest
+                    self.failures.latest
                     or "No job fitted the budget or the batteries, or none reported back."
                 )
             )
         self.state.phase = "evaluate"
-
-    def _able(self, online: Collection[str]) -> list[Client]:
-        """The clients that the next step may use. Raises when they are all broken."""
-        if self.state.phase == "evaluate":
-            return self.named(online)
-        clients = self.admitted(online)
-        self._failures.check([client.name for client in clients], trained=self.state.updates > 0)
-        if self.state.phase == "snapshot":
-            return sorted(clients, key=lambda client: client.name in self._failures.clients)
-        return clients

@@ -15,6 +15,7 @@ class Failures:
     def __init__(self) -> None:
         self.clients: dict[str, str] = {}  # whose last job failed or was refused, and why
         self._fruitless_steps = 0
+        self._waiting = False
 
     @property
     def latest(self) -> str:
@@ -30,9 +31,16 @@ class Failures:
         elif any(entry.job.client in self.clients for entry in step):
             self._fruitless_steps += 1
 
-    def check(self, present: Collection[str], *, trained: bool) -> None:
+    def rejoined(self, name: str) -> None:
+        if self._waiting:  # It may have been mended.
+            self.clients.pop(name, None)
+
+    def stall(self, present: Collection[str], fleet: Collection[str], *, trained: bool) -> bool:
+        """Whether to wait for absent clients, since all that are present fail. Raises if none is absent."""
         everyone = bool(present) and all(name in self.clients for name in present)
-        if everyone and self._fruitless_steps >= (PATIENCE_STEPS if trained else 1):
+        self._waiting = everyone and self._fruitless_steps >= (PATIENCE_STEPS if trained else 1)
+        if self._waiting and all(name in self.clients for name in fleet):
             raise LowtideError(f"The run stopped because every client's last job failed. {self.latest}")
-        if not trained and self._fruitless_steps >= MOST_STEPS_BEFORE_TRAINING:
+        if not (trained or self._waiting) and self._fruitless_steps >= MOST_STEPS_BEFORE_TRAINING:
             raise LowtideError(f"The run stopped because every job in its first rounds failed. {self.latest}")
+        return self._waiting

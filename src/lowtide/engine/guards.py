@@ -5,12 +5,14 @@ What is usual is a median with one vote for each client, so a minority cannot mo
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median_low
 
 from lowtide.engine.books import Books
 from lowtide.engine.state import Stride
 from lowtide.ledger import Entry
+from lowtide.tensors import is_floating
+from lowtide.weights.packing import Packing
 
 # A small round borrows votes from the latest other clients, up to this many in all.
 VOTES = 9
@@ -19,16 +21,15 @@ LEAST_JURY = 3
 REFUSED_BEYOND = 10  # times the bound
 # Honest sites' statistics differ far more than their steps do.
 BUFFER_LATITUDE = 3
-BUFFERS_REFUSED_BEYOND = 1000
 MOST_CLAIM = 10  # times the usual loss or gradient norm
 
 
 @dataclass(frozen=True)
 class Clip:
-    """The factors on an update's delta and on its buffers' changes."""
+    """The factors on an update's delta and on the changes of any of its buffers that are clipped."""
 
     delta: float = 1.0
-    buffers: float = 1.0
+    buffers: Mapping[str, float] = field(default_factory=dict)
 
 
 def most_samples(books: Books) -> float:
@@ -43,12 +44,34 @@ def most_claimed(books: Books, claims: Iterable[float]) -> float:
     return MOST_CLAIM * median_low(votes) if guarded else math.inf
 
 
-def _excess(size: float, work: float, votes: Sequence[tuple[float, float]]) -> float:
-    """How many times the usual size this is. More work than usual earns a larger one."""
-    if not size:
-        return 0.0
-    sizes, works = zip(*(vote for vote in votes if vote[0]), strict=True)
-    return float(size / (median_low(sizes) * max(1.0, work / median_low(works))))
+class _Usual:
+    """Of the votes that are not zero."""
+
+    def __init__(self, votes: Iterable[tuple[float, float]]) -> None:
+        cast = [vote for vote in votes if vote[0]]
+        self.votes = len(cast)
+        self._size, self._work = map(median_low, zip(*cast or [(1.0, 1.0)], strict=True))
+
+    def excess(self, size: float, work: float) -> float:
+        """How many times the usual size this is. More work than usual earns a larger one."""
+        return float(size / (self._size * max(1.0, work / self._work)))
+
+
+def _buffer_factors(
+    packing: Packing, jury: Sequence[Stride], fresh: Sequence[Stride], bound: float
+) -> list[dict[str, float]]:
+    """A buffer that most clients leave alone stays as it is. A counter or flag moves whole or not at all."""
+    factors: list[dict[str, float]] = [{} for _ in fresh]
+    for index, name in enumerate(packing.buffers):
+        usual = _Usual((stride.buffers[index], stride.work) for stride in jury)
+        still = len(jury) >= LEAST_JURY and 2 * usual.votes < len(jury)
+        for stride, own in zip(fresh, factors, strict=True):
+            excess = usual.excess(stride.buffers[index], stride.work)
+            if excess and still:
+                own[name] = 0.0
+            elif excess > bound:
+                own[name] = bound / excess if is_floating(packing.specs[name].dtype) else 0.0
+    return factors
 
 
 def clip(books: Books, entries: Sequence[Entry], works: Mapping[str, float]) -> dict[str, Clip]:
@@ -58,25 +81,23 @@ def clip(books: Books, entries: Sequence[Entry], works: Mapping[str, float]) -> 
         return {entry.job.client: Clip() for entry in entries}
     fresh = {
         job.client: Stride(
-            norm=entry.norm / job.rate_scale, buffers=entry.buffer_norm, work=works[job.client]
+            norm=entry.norm / job.rate_scale, buffers=entry.buffer_norms, work=works[job.client]
         )
         for entry in entries
         for job in [entry.job]
     }
     earlier = [(name, stride) for name, stride in state.strides.items() if name not in fresh]
-    jury = [*earlier, *fresh.items()][-max(VOTES, len(fresh)) :]
-    state.strides = dict(jury[-VOTES:])
-    norms, buffers = [(s.norm, s.work) for _, s in jury], [(s.buffers, s.work) for _, s in jury]
-    judged = sum(bool(norm) for norm, _ in norms) >= LEAST_JURY
+    jury = dict([*earlier, *fresh.items()][-max(VOTES, len(fresh)) :])
+    state.strides = dict([*jury.items()][-VOTES:])
+    usual = _Usual((stride.norm, stride.work) for stride in jury.values())
+    buffers = _buffer_factors(
+        books.layout.packing, [*jury.values()], [*fresh.values()], BUFFER_LATITUDE * bound
+    )
     clips = {}
-    for entry in entries:
-        own = fresh[entry.job.client]
-        delta = _excess(own.norm, own.work, norms)
-        moved = _excess(own.buffers, own.work, buffers) / BUFFER_LATITUDE
-        if judged and delta > REFUSED_BEYOND * bound:
-            books.set_aside(entry, "refused", f"its update is {delta:.3g} times the usual size")
-        elif judged and moved > BUFFERS_REFUSED_BEYOND * bound:
-            books.set_aside(entry, "refused", "its buffers moved thousands of times as far as is usual")
+    for entry, own, factors in zip(entries, fresh.values(), buffers, strict=True):
+        excess = usual.excess(own.norm, own.work)
+        if excess > REFUSED_BEYOND * bound and usual.votes >= LEAST_JURY:
+            books.set_aside(entry, "refused", f"its update is {excess:.3g} times the usual size")
         else:
-            clips[entry.job.client] = Clip(bound / max(delta, bound), bound / max(moved, bound))
+            clips[entry.job.client] = Clip(bound / max(excess, bound), factors)
     return clips

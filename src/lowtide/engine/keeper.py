@@ -1,6 +1,6 @@
 """Holds a run's few model-sized arrays, and does all the arithmetic on them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -41,14 +41,16 @@ class Keeper:
     def move(
         self,
         aggregate: Callable[[], Array],
-        updates: Iterable[tuple[float, bytes]],
+        updates: Iterable[tuple[float, Mapping[str, float], bytes]],
         codings: Codings,
         changed_buffers: Iterable[str],
     ) -> Move:
-        """Take a step, and merge the buffers of `updates` by their shares."""
+        """Take a step, and merge the buffers of `updates` by their shares and any factors on those."""
         model, packing = self.model, self.model.packing
         delta = self._step(aggregate, codings)
-        buffers = ((share, Changes(packing, update).buffers(model)) for share, update in updates)
+        buffers = (
+            (share, clips, Changes(packing, update).buffers(model)) for share, clips, update in updates
+        )
         merged = merge_buffers(model, buffers) if packing.buffers else {}
         model.assign(merged)
         if not delta:

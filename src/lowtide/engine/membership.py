@@ -30,7 +30,9 @@ def admit(books: Books, hello: Hello) -> None:
         books.pricing.forget(name)
         state.standings[name].audited_round = None
     books.clients[name] = hello.client
-    state.standings.setdefault(name, Standing()).held_digest = hello.held_digest
+    standing = state.standings.setdefault(name, Standing())
+    standing.held_digest, standing.first_digest = hello.held_digest, hello.first_digest
+    books.failures.rejoined(name)
     overrule(books, name)
 
 

@@ -22,6 +22,8 @@ from lowtide.weights.changes import largest_changes
 # energy, and a client is not believed if even one step, with its scoring and transfers, takes far more.
 LONGEST_JOB = 100
 DEAREST_STEP = 1000
+# Nothing is kept back, or waited for, to pay for an evaluation dearer than this many.
+DEAREST_EVALUATION = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,10 @@ class Pricing:
 
     def is_credible(self, client: Client) -> bool:
         return self.quote(client, "train", 1).energy_j <= DEAREST_STEP * self._usual_job_j
+
+    def is_owed_evaluation(self, client: Client) -> bool:
+        cheap = self.quote(client, "evaluate").energy_j <= DEAREST_EVALUATION * self._usual_job_j
+        return cheap and client.heldout_samples > 0
 
     def is_outsized(self, client: Client) -> bool:
         """Whether its jobs are cut short of the run's epochs."""

@@ -60,7 +60,7 @@ class Stride(BaseModel):
     """How far an update went at the full learning rate, and on how many samples."""
 
     norm: float
-    buffers: float
+    buffers: tuple[float, ...]
     work: float
 
 
@@ -107,6 +107,7 @@ class Standing(BaseModel):
     score: float | None = None  # its latest
     last_round: int = 0
     committed_job: int = 0
+    first_digest: str = ""
     held_digest: str = ""
     memory: Memory | None = None
     audited_round: int | None = None

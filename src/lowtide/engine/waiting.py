@@ -32,10 +32,11 @@ def within(books: Books, room: Room, clients: Sequence[Client], grid: Grid) -> l
     A step waits rather than be cut short, unless the cap is so small that waiting would not help.
     """
     kind, pricing = cast(JobKind, books.state.phase), books.pricing
-    costs_g = [pricing.entry(c, pricing.quote(c, kind), grid, books.state).reserved_g for c in clients]
+    owed = [client for client in clients if kind != "evaluate" or pricing.is_owed_evaluation(client)]
+    costs_g = [pricing.entry(c, pricing.quote(c, kind), grid, books.state).reserved_g for c in owed]
     jobs = {"snapshot": 1, "train": books.settings.run.clients_per_round}.get(kind, len(clients))
     if min(sum(heapq.nlargest(jobs, costs_g)), books.ledger.available_g()) <= room.left_g:
         return list(clients)
     if room.left_g < room.cap_g / 2:
         return []
-    return [client for client, cost_g in zip(clients, costs_g, strict=True) if cost_g <= room.left_g]
+    return [client for client, cost_g in zip(owed, costs_g, strict=True) if cost_g <= room.left_g]

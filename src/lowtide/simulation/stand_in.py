@@ -26,7 +26,9 @@ class StandIn:
     def hello(self, name: str) -> Hello:
         """Ask before any job, while the module is as an agent would have built it."""
         self._first_digest = self._first_digest or self.model(name).digest()
-        return self._worker(name).hello.model_copy(update={"held_digest": self._first_digest})
+        return self._worker(name).hello.model_copy(
+            update=dict.fromkeys(("held_digest", "first_digest"), self._first_digest)
+        )
 
     def model(self, name: str) -> Model:
         return self._worker(name).model()

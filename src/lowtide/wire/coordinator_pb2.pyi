@@ -133,7 +133,9 @@ class Hello(_message.Message):
     CLIENT_FIELD_NUMBER: _builtins.int
     TASK_FIELD_NUMBER: _builtins.int
     HELD_DIGEST_FIELD_NUMBER: _builtins.int
+    FIRST_DIGEST_FIELD_NUMBER: _builtins.int
     held_digest: _builtins.str
+    first_digest: _builtins.str
     @_builtins.property
     def client(self) -> Global___Client: ...
     @_builtins.property
@@ -144,10 +146,11 @@ class Hello(_message.Message):
         client: Global___Client | None = ...,
         task: Global___TaskShape | None = ...,
         held_digest: _builtins.str = ...,
+        first_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "held_digest", b"held_digest", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client", b"client", "first_digest", b"first_digest", "held_digest", b"held_digest", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

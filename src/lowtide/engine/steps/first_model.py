@@ -1,5 +1,6 @@
 """Gets the first model, from a client unless the run names a file."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from lowtide.carbon import Grid
@@ -10,7 +11,21 @@ from lowtide.messages import Client
 from lowtide.weights.model import Model
 
 
+def _agreement(books: Books) -> Counter[str]:
+    """How many clients' tasks build each model."""
+    return Counter(s.first_digest for s in books.state.standings.values() if s.first_digest)
+
+
+def check(books: Books, name: str, snapshot: bytes) -> None:
+    model = checks.model_from_client(snapshot, books.layout.packing)
+    promised = books.state.standings[name].first_digest
+    if _agreement(books)[promised] > 1 and model.digest() != promised:
+        raise checks.Refused("its first model is not the one that it declared")
+
+
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
+    agreement, standings, failed = _agreement(books), books.state.standings, books.failures.clients
+    clients = sorted(clients, key=lambda c: (c.name in failed, -agreement[standings[c.name].first_digest]))
     books.reserve(clients, "snapshot", grid, limit=1)
     if not books.step:
         raise LowtideError("The budget does not cover fetching the first model. Raise carbon.budget.")

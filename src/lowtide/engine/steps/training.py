@@ -27,6 +27,8 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
             steps = {wish.name: max(1, int(wish.steps)) for wish in books.methods.selector.select(view)}
             chosen = [offered[name] for name in steps]
         books.reserve(chosen, "train", grid, limit=view.limit, steps=steps)
+    if len(books.step) < books.settings.run.quorum:
+        books.unreserve()
     reason, hold_s = "the interval between rounds", books.settings.run.interval
     if not (hold_s or books.step) and books.cheapest_g(clients, grid, "now") > view.available_g:
         reason, hold_s = "cleaner power", HOUR_S  # Or every round would go by, empty, in a moment.
@@ -58,7 +60,7 @@ def _usable(books: Books) -> tuple[dict[str, Memory], dict[str, guards.Clip]]:
     entries, most_samples = [entry for entry, _ in books.answers()], guards.most_samples(books)
     fresh = {entry.job.client: _memory(books, entry, most_samples) for entry in entries}
     clips = guards.clip(books, entries, {name: m.samples * m.share for name, m in fresh.items()})
-    if len(clips) < (quorum := min(books.settings.run.quorum, len(books.step))):
+    if len(clips) < (quorum := books.settings.run.quorum):
         for entry, _ in books.answers():
             books.set_aside(entry, "unused", f"its round had {len(clips)} of a quorum of {quorum}")
         return {}, {}
@@ -91,7 +93,7 @@ def _move(books: Books, fresh: dict[str, Memory], clips: dict[str, guards.Clip])
     samples = sum(memory.samples for memory in fresh.values())
     move = books.keeper.move(
         partial(_aggregate, books, fresh),
-        ((clips[name].buffers * m.samples / samples, books.payload(m.job)) for name, m in fresh.items()),
+        ((m.samples / samples, clips[name].buffers, books.payload(m.job)) for name, m in fresh.items()),
         books.pricing.codings,
         books.state.changed_buffers,
     )
