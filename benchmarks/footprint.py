@@ -100,13 +100,13 @@ def _compute() -> list[str]:
             torch.nn.functional.cross_entropy(module(images), torch.randint(10, (len(images),))).backward()
             optimizer.step()
         training_s, after = time.perf_counter() - began_s, weights.read(module, layout)
-        _, left_out = encode_update(codings.up(1), before, after, nothing())
+        _, left_out = encode_update(layout.packing, codings.up(1), before.snapshot.view, after, nothing)
         broadcast, _ = pack(layout.packing, codings.down, left_out.view(np.float32), b"")
         began_s = time.perf_counter()
         for _ in range(3):
             before.apply(broadcast)
         before.digest()
-        encode_update(codings.up(1), before, after, left_out)
+        encode_update(layout.packing, codings.up(1), before.snapshot.view, after, left_out.view)
         coding_s = time.perf_counter() - began_s
         rows.append(
             [name, f"{1e3 * training_s:.0f} ms", f"{1e3 * coding_s:.1f} ms", f"{coding_s / training_s:.1%}"]

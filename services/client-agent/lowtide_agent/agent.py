@@ -26,6 +26,7 @@ from lowtide_agent.model_copy import ModelCopy
 
 # An agent that may sleep first waits this long, in case another job is on its way.
 LINGER_S = 1.0
+SMALL_MODEL_BYTES = 1 << 20  # Its arrays are reused anyway.
 DISK_POLL_S = 2.0
 SPARE_DISK_BYTES = 1 << 20
 
@@ -56,7 +57,8 @@ class Agent:
         Gives whether that one finished.
         """
         allocator.share_one_heap()
-        allocator.keep_freed_memory()
+        if self.worker.hello.task.layout.packing.snapshot_bytes > SMALL_MODEL_BYTES:
+            allocator.keep_freed_memory()
         if self.monthly_cap_bytes is None:
             return _Service(self, route, None).until_the_end()
         target = addresses.parse(route.address)

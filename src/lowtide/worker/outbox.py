@@ -56,7 +56,8 @@ class Outbox:
         committed = kept.pop(job.committed_job, None)
         slot = committed.name.split(".")[1] if committed else "none"
         answer = work(nothing if slot == "none" else partial(files.read_array, self._residual_path(slot)))
-        if not answer.report.failed:  # Sent again, a failed job deserves another try.
+        # Sent again, a failed job deserves another try. A first model is quicker to build than to keep.
+        if not answer.report.failed and job.kind != "snapshot":
             for path in kept.values():
                 path.unlink()
             self._keep(job, answer, slot="b" if slot == "a" else "a")

@@ -1,6 +1,6 @@
 """Turns a trained model into an update: a compressed delta with error feedback, and exact buffers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from lowtide.weights.buffers import write_buffers
 from lowtide.weights.changes import pack
 from lowtide.weights.model import Model
 from lowtide.weights.packing import Packing
-from lowtide.worker.outbox import nothing
+from lowtide.worker.outbox import Reader, nothing
 
 # With `auto`, a value can wait many turns to be sent. By then the model has moved on, so it fades.
 RESIDUAL_DECAY = 0.8
@@ -45,20 +45,22 @@ def encode_deltas(
     return payload, vector.view(np.uint8)
 
 
-def _delta(name: str, before: Array, after: Array) -> Array:
-    if not np.isfinite(trained := widened(after)).all():
-        raise LowtideError(
-            f"Training put NaN or infinity in tensor {name!r}. Check the data, or lower "
-            "training.learning_rate."
-        )
-    return np.asarray(trained - widened(before))
+def _deltas(before: Model, after: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
+    for name in before.packing.spans:
+        if not np.isfinite(trained := widened(after[name])).all():
+            raise LowtideError(
+                f"Training put NaN or infinity in tensor {name!r}. Check the data, or lower "
+                "training.learning_rate."
+            )
+        yield name, np.asarray(trained - widened(before[name]))
 
 
 def encode_update(
-    coding: Coding, before: Model, after: Mapping[str, Array], residual: Array
+    packing: Packing, coding: Coding, snapshot: Reader, after: Mapping[str, Array], residual: Reader
 ) -> tuple[bytes, Array]:
-    packing = before.packing
-    deltas = ((name, _delta(name, before[name], after[name])) for name in packing.spans)
-    changed = (name for name in packing.buffers if after[name].tobytes() != before[name].tobytes())
+    before = Model(packing, snapshot())
+    changed = [name for name in packing.buffers if after[name].tobytes() != before[name].tobytes()]
     buffers = write_buffers(packing, {name: after[name] for name in changed}, before)
-    return encode_deltas(packing, coding, deltas, buffers, residual)
+    deltas = _deltas(before, after)
+    del before  # It goes once the deltas are summed, which leaves coding its room.
+    return encode_deltas(packing, coding, deltas, buffers, residual())

@@ -98,9 +98,10 @@ class Worker:
             return report, b"", nothing()
         trained, loss_rms = trainer.train(self._allowance(job), job)
         allocator.make_room_for(layout.packing.snapshot_bytes)
-        # Read again, now that the gradients and the optimiser's state have made room.
-        before = Model(layout.packing, snapshot())
-        update = encode_update(job.coding, before, weights.read(trainer.module, layout), residual())
+        # The snapshot is read again, now that the gradients and the optimiser's state have made room.
+        update = encode_update(
+            layout.packing, job.coding, snapshot, weights.read(trainer.module, layout), residual
+        )
         return report.model_copy(update={"trained_samples": trained, "loss_rms": loss_rms}), *update
 
     def _probe(self, job: Job) -> Report:
