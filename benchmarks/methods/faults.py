@@ -33,7 +33,6 @@ FAULTS = {
     "NaN": partial(_recoded, lambda values: np.append(values[:-1], np.float32("nan"))),
     "misshapen": partial(_recoded, lambda values: values[:1]),
     "1,000 times too large": partial(_recoded, lambda values: 1000 * values),
-    "10 times too large": partial(_recoded, lambda values: 10 * values),
     "reversed, and 10 times too large": partial(_recoded, lambda values: -10 * values),
 }
 

@@ -16,6 +16,7 @@ from lowtide.energy import PROFILES
 from lowtide.layout import Layout, TensorSpec
 from lowtide.messages import Client, Hello, Job, Report, TaskShape
 from lowtide.weights.model import Model
+from lowtide.worker.feedback import place_of
 from lowtide.worker.outbox import Answer, Reader
 from lowtide.worker.updates import encode_deltas
 from lowtide_agent import enrolment
@@ -49,9 +50,9 @@ class ReadyMade:
                 report, UNREMARKABLE.to_bytes() if job.kind == "audit" else self.model().snapshot.tobytes()
             )
         with TURN:
-            snapshot()  # A worker would load it.
+            place = place_of(Model(self._packing, snapshot()))
             deltas = self._deltas.of(self._index, job.round).items()
-            payload, left_out = encode_deltas(self._packing, job.coding, deltas, b"", residual())
+            payload, left_out = encode_deltas(self._packing, job.coding, place, deltas, b"", residual())
         return Answer(report, payload, residual=left_out)
 
 

@@ -7,7 +7,7 @@ from lowtide.settings import CompressionSection
 from lowtide.weights.packing import Packing
 
 # The shares of values that `auto` keeps.
-UPDATE_DENSITY = 0.063
+UPDATE_DENSITY = 0.062
 BROADCAST_DENSITY = 0.09
 # What an update leaves out is owed until its client's next turn. So a client that waits longer than this
 # for its turns sends more each time, up to a limit.

@@ -10,6 +10,7 @@ import numpy as np
 from lowtide.audit import UNREMARKABLE
 from lowtide.messages import Report
 from lowtide.weights.model import Model
+from lowtide.worker.feedback import place_of
 from lowtide.worker.outbox import Answer
 from lowtide.worker.updates import encode_deltas
 from lowtide_agent.agent import Agent
@@ -46,7 +47,14 @@ class Pusher:
         if job.kind != "train":
             return Answer(report, UNREMARKABLE.to_bytes() if job.kind == "audit" else b"")
         delta = np.random.default_rng(job.seed).standard_normal(self.held.size, np.float32)
-        payload, left_out = encode_deltas(self._packing, job.coding, [("w", delta)], b"", residual())
+        payload, left_out = encode_deltas(
+            self._packing,
+            job.coding,
+            place_of(Model.of(self._packing, {"w": self.held})),
+            [("w", delta)],
+            b"",
+            residual(),
+        )
         return Answer(report, payload, residual=left_out)
 
 

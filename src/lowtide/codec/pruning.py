@@ -17,14 +17,9 @@ def most_survivors(size: int, sparsity: float) -> int:
     return size - math.floor(size * float(sparsity))
 
 
-def kept_share(values: Array, sparsity: float) -> float:
-    """The share of the values' squares that pruning would keep, estimated from a sample."""
-    sample = values.take((_PLACES * values.size).astype(np.intp)) if values.size > _SAMPLE else values
-    squares = np.sort(np.square(sample, dtype=np.float64))
-    total = float(squares.sum())
-    return (
-        float(squares[math.floor(squares.size * sparsity) :].sum()) / total if 0 < total < math.inf else 1.0
-    )
+def sample_of(values: Array) -> Array:
+    """A few thousand of the values, from the same places every time."""
+    return values.take((_PLACES * values.size).astype(np.intp)) if values.size > _SAMPLE else values
 
 
 def prune(tensors: Mapping[str, Array], sparsity: float) -> Iterator[Array]:

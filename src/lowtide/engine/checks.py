@@ -8,7 +8,7 @@ import numpy as np
 
 from lowtide.audit import Audit
 from lowtide.codec import CodecError
-from lowtide.dtypes import largest
+from lowtide.dtypes import dtype_named, largest
 from lowtide.errors import LowtideError
 from lowtide.layout import Layout
 from lowtide.ledger import Entry
@@ -133,7 +133,7 @@ def model_from_file(tensors: Mapping[str, Array], layout: Layout) -> Model:
             raise Refused(
                 f"tensor {tensor.name!r} has shape {list(copies[0].shape)}, not {list(tensor.shape)}"
             )
-        values = copies[0].astype(tensor.dtype, copy=False) if copies else None
+        values = copies[0].astype(dtype_named(tensor.dtype), copy=False) if copies else None
         if tensor.role == "frozen":
             if values is not None and digest_of(values) != tensor.digest:
                 raise Refused(
