@@ -12,6 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from lowtide.engine import RoundRecord
+from lowtide.engine.waiting import INTERVAL
 from lowtide.report import wording
 from lowtide.status import Status
 
@@ -78,7 +79,7 @@ class Progress:
             due = changed or time.monotonic() - self._drawn_s > _REFRESH_S
             self._live.update(_bars(status), refresh=due)
             self._drawn_s = time.monotonic() if due else self._drawn_s
-        elif changed and _activity(status) and not status.waiting_until:
+        elif changed and _activity(status) and status.waiting_for != INTERVAL:
             self.note(_activity(status))
 
     def round(self, record: RoundRecord) -> None:

@@ -99,6 +99,8 @@ def test_a_round_closes_without_the_silent_the_absent_and_the_wrong(start, tmp_p
 
 def test_agents_that_do_not_fit_are_told_why(start):
     coordinator = start(min_clients=9)
+    with pytest.raises(LowtideError, match="exits after its one run"):
+        coordinator.submit()
     with Puppet(coordinator, "a", w(0)) as a:
         coordinator.progress(lambda now: now["clients_online"])
         with (

@@ -63,6 +63,10 @@ class Desk:
         )
 
     async def submit(self, submission: Submission) -> RunView:
+        if (active := self._scheduler.active) and self._catalogue.get(active).submission is None:
+            raise Conflict(
+                "This coordinator exits after its one run. For a queue, start it with no run file."
+            )
         return self._stirred(self._catalogue.add(await asyncio.to_thread(_checked, submission)))
 
     def pause(self, run: int) -> RunView:

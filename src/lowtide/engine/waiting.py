@@ -9,6 +9,8 @@ from lowtide.carbon import Grid
 from lowtide.engine.books import Books
 from lowtide.messages import Client, JobKind
 
+INTERVAL = "the interval between rounds"
+
 
 @dataclass(frozen=True)
 class Wait:

@@ -12,6 +12,7 @@ from lowtide.engine.books import Books, Commit
 from lowtide.engine.keeper import Move
 from lowtide.engine.reading import Reader
 from lowtide.engine.state import Hold, Memory, RoundRecord
+from lowtide.engine.waiting import INTERVAL
 from lowtide.errors import blame
 from lowtide.ledger import Entry
 from lowtide.messages import Client
@@ -29,7 +30,7 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
         books.reserve(chosen, "train", grid, limit=view.limit, steps=steps)
     if len(books.step) < books.settings.run.quorum:
         books.unreserve()
-    reason, hold_s = "the interval between rounds", books.settings.run.interval
+    reason, hold_s = INTERVAL, books.settings.run.interval
     if not (hold_s or books.step) and books.cheapest_g(clients, grid, "now") > view.available_g:
         reason, hold_s = "cleaner power", HOUR_S  # Or every round would go by, empty, in a moment.
     state.hold = Hold(reason=reason, from_s=grid.time_s, until_s=grid.time_s + hold_s)
