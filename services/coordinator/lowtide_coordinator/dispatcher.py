@@ -90,8 +90,6 @@ class Dispatcher:
 
     async def receive(self, job: Job, arrival: Arrival) -> str:
         """Wait until a job is settled on disk. Gives the reason if its answer was refused."""
-        if arrival.report.declined:
-            self.presence.rest(job.client)
         settled: asyncio.Future[Entry | None] = asyncio.get_running_loop().create_future()
         self._arrivals.append((job.client, arrival, settled))
         self._changed.set()
@@ -209,6 +207,8 @@ class Dispatcher:
             for name, arrival, settled in batch:
                 entry = entries.get(arrival.job_id)
                 self._deadlines.answered(name, arrival.job_id, usable=bool(entry and entry.report))
+                # It may have been given up for late just as this came.
+                (self.presence.rest if arrival.report.declined else self.presence.wake)(name)
                 self.jobs.pop(arrival.job_id, None)
                 settled.set_result(entry)
 
