@@ -41,9 +41,14 @@ def test_a_spoilt_copy_is_found_by_its_hash_and_replaced(start, tmp_path):
             with next(tmp_path.glob("agents/*/model")).open("r+b") as file:
                 file.write(b"rot!")
 
-    coordinator, worker = start(compression="auto", rounds=3), Pusher("a", 50_000, before_job=spoil)
+    coordinator, worker = start(compression="auto", rounds=3), Pusher("a", 2_200_000, before_job=spoil)
     assert Serving(worker, coordinator).finished() and coordinator.summary()["rounds"] == 3
-    assert [int(row["bytes_down"]) > 200_000 for row in ledger(tmp_path, "a")] == [False, True, False, False]
+    assert [int(row["bytes_down"]) > 8_800_000 for row in ledger(tmp_path, "a")] == [
+        False,
+        True,
+        False,
+        False,
+    ]
     assert worker.held.tobytes() == exported(tmp_path).tobytes()
 
 

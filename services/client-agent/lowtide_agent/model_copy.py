@@ -1,4 +1,4 @@
-"""The agent's copy of the model. It stays on disk, so it takes no memory and outlives a restart."""
+"""The agent's copy of the model. It is on disk, so it outlives a restart and a large one takes no memory."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,6 +12,7 @@ from lowtide.messages import Job
 from lowtide.tensors import Array, digest
 from lowtide.weights.model import Model
 from lowtide.weights.packing import Packing
+from lowtide.worker.outbox import HELD_BYTES
 
 # From a held digest and an offset, to the rest of a download. It raises if the line is cut.
 Fetch = Callable[[str, int], Iterable[bytes]]
@@ -25,20 +26,21 @@ class ModelCopy:
         if not self._path.exists() or self._path.stat().st_size != packing.snapshot_bytes:
             # Built from the same seed or the same pretrained weights, it is the run's first model already.
             files.overwrite(self._path, [untrained().snapshot], durable=False)
-        self._in_hand: Array | None = None  # from catching up until the job reads it
+        self._in_hand: Array | None = None  # if it is large, only until its job first reads it
         self.digest = digest(self.read().data)
         self.downloaded_bytes = 0  # for the latest job
         self._job: Job | None = None
 
     def read(self) -> Array:
-        snapshot, self._in_hand = self._in_hand, None
+        snapshot = self._in_hand
+        if self._packing.snapshot_bytes > HELD_BYTES:
+            self._in_hand = None
         return files.read_array(self._path, self._packing.snapshot_bytes) if snapshot is None else snapshot
 
     def bring_to(self, job: Job, sent: bytes, fetch: Fetch) -> None:
         """Hold the job's model. `sent` came with the job. If a fetch is cut, call again to go on."""
         if self._job != job:
             self._job, self.downloaded_bytes = job, 0
-        self._in_hand = None
         if not job.model_digest:
             return
         if self.digest == job.model_digest:
@@ -76,10 +78,10 @@ class ModelCopy:
         try:
             snapshot = self._caught_up(content)
         except LowtideError:
-            self.digest = ""
+            self.digest, self._in_hand = "", None
         else:
-            files.overwrite(self._path, [snapshot], durable=False)
             self._hold(snapshot)
+            files.overwrite(self._path, [snapshot], durable=False)
 
     def _hold(self, snapshot: Array) -> None:
         self.digest, self._in_hand = digest(snapshot.data), snapshot

@@ -20,6 +20,8 @@ from lowtide.tensors import Array, digest, from_safetensors, to_safetensors
 
 # Jobs that come quicker than this are not worth the wear and the wait of a sync each.
 SYNC_INTERVAL_S = 5.0
+# A model or a residual up to this size also stays in memory between jobs.
+HELD_BYTES = 8 << 20
 _SUFFIX = "v1"
 
 # Gives bytes as a writable array. A model's worth of them is read only for as long as it is needed.
@@ -43,6 +45,7 @@ class Outbox:
         # Hashed, because neither name is ours to trust in a path.
         self.folder = root / digest(f"{run_id}/{client}".encode())[:24]
         self._next_sync_s = -math.inf if durable else math.inf
+        self._held: dict[int, Array] = {}  # the last job's residual, until the next job changes it
 
     def answer(self, job: Job, work: Callable[[Reader], Answer]) -> Answer:
         """The answer already kept for this job, or else what `work` makes of it, given the residual."""
@@ -55,7 +58,7 @@ class Outbox:
                 )
         committed = kept.pop(job.committed_job, None)
         slot = committed.name.split(".")[1] if committed else "none"
-        answer = work(nothing if slot == "none" else partial(files.read_array, self._residual_path(slot)))
+        answer = work(nothing if slot == "none" else partial(self._residual, job.committed_job, slot))
         # Sent again, a failed job deserves another try. A first model is quicker to build than to keep.
         if not answer.report.failed and job.kind != "snapshot":
             for path in kept.values():
@@ -69,10 +72,14 @@ class Outbox:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         if answer.residual.size:
             files.overwrite(self._residual_path(slot), [answer.residual], durable=durable)
+            self._held = {job.id: answer.residual} if answer.residual.size <= HELD_BYTES else {}
         parts = {"report": answer.report.model_dump_json().encode(), "payload": answer.payload}
         saved = to_safetensors({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
         name = f"{job.id}.{slot if answer.residual.size else 'none'}.{_SUFFIX}"
         files.write_whole(self.folder / name, saved, durable=durable)
+
+    def _residual(self, job_id: int, slot: str) -> Array:
+        return self._held.pop(job_id) if job_id in self._held else files.read_array(self._residual_path(slot))
 
     def _residual_path(self, slot: str) -> Path:
         return self.folder / f"residual-{slot}"
