@@ -20,6 +20,7 @@ from lowtide_coordinator.transfers import Transfers
 
 # After the end, absent agents have this long to hear of it. After a short outage they redial sooner.
 LAST_CALL_S = 5.0
+BATCH_S = 0.03  # An answer waits this long for others to share its sync, unless it is the last.
 CLOCK_POLL_S = 0.05
 POLL_S = 0.5
 CAP_POLL_S = 30.0
@@ -46,6 +47,7 @@ class Dispatcher:
         self._deadlines = Deadlines(run.settings.run)
         self._arrivals: list[tuple[str, Arrival, asyncio.Future[Entry | None]]] = []
         self._changed = asyncio.Event()
+        self._batching: asyncio.TimerHandle | None = None
         self._door = asyncio.Lock()  # Held while joining or advancing, so the run and the sessions agree.
         self._untold: set[str] = set()
         self._end: End | None = None
@@ -92,7 +94,7 @@ class Dispatcher:
         """Wait until a job is settled on disk. Gives the reason if its answer was refused."""
         settled: asyncio.Future[Entry | None] = asyncio.get_running_loop().create_future()
         self._arrivals.append((job.client, arrival, settled))
-        self._changed.set()
+        self._wake_for_arrivals()
         # Shielded: an agent that hangs up must not cancel the booking of an answer that came whole.
         entry = None if self.closed.is_set() else await asyncio.shield(settled)
         if entry is None and self.closed.is_set():
@@ -201,6 +203,9 @@ class Dispatcher:
 
     async def _settle(self) -> None:
         """All that came in meanwhile share one transaction."""
+        if self._batching:
+            self._batching.cancel()
+            self._batching = None
         if batch := self._arrivals.copy():
             entries = await self.thread.call(self.run.receive, [arrival for _, arrival, _ in batch])
             del self._arrivals[: len(batch)]
@@ -211,6 +216,13 @@ class Dispatcher:
                 (self.presence.rest if arrival.report.declined else self.presence.wake)(name)
                 self.jobs.pop(arrival.job_id, None)
                 settled.set_result(entry)
+            self._wake_for_arrivals()
+
+    def _wake_for_arrivals(self) -> None:
+        if self._arrivals and len(self._arrivals) >= len(self.jobs):
+            self._changed.set()
+        elif self._arrivals and not self._batching:
+            self._batching = asyncio.get_running_loop().call_later(BATCH_S, self._changed.set)
 
     def _send(self, open_jobs: list[Job]) -> None:
         if new := [job for job in open_jobs if job.id not in self.jobs]:
