@@ -67,7 +67,8 @@ def auto(tensors):
 def test_auto_keeps_more_of_an_update_the_longer_its_client_has_waited():
     codings = auto({"w": np.zeros(10**6, np.float32)})
     kept = [1 - codings.up(waited_rounds).sparsity for waited_rounds in (1, 3, 6, 10**4)]
-    assert kept == pytest.approx([0.063, 0.063, 0.126, 0.315])
+    assert kept == pytest.approx([0.062, 0.062, 0.124, 0.31])
+    assert [1 - codings.up(3, rate).sparsity for rate in (1, 0)] == pytest.approx([0.062 * 1.7, 0.062 * 0.3])
 
 
 def test_auto_spares_small_tensors_that_one_threshold_would_erase():

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from lowtide.codec import CodecError, TensorInfo, decode, describe, encode, iter_decode, largest_payload
-from lowtide.codec.header import DTYPES, FLOATS
+from lowtide.codec.header import DTYPE_NAMES, FLOATS
+from lowtide.dtypes import dtype_named
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 @st.composite
 def floats(draw):
     """A finite tensor of some kind that strains one stage or another."""
-    dtype = DTYPES[draw(st.sampled_from(FLOATS))]
+    dtype = dtype_named(draw(st.sampled_from(FLOATS)))
     shape = draw(hnp.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=24))
     rng = np.random.default_rng(draw(st.integers(0, 99)))
     size, limits = math.prod(shape), ml_dtypes.finfo(dtype)
@@ -83,11 +84,13 @@ def test_few_distinct_values_come_back_exactly(tensor):
     assert np.array_equal(decode(encode({"a": few}, 0))["a"], few)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", DTYPE_NAMES)
 @pytest.mark.parametrize("shape", [(), (0, 3), (40, 50)])
 def test_exact_tensors_keep_every_bit(dtype, shape):
-    noise = np.frombuffer(np.random.default_rng(0).bytes(math.prod(shape) * DTYPES[dtype].itemsize), np.uint8)
-    tensor = (noise > 127 if dtype == "bool" else noise.view(DTYPES[dtype])).reshape(shape).T
+    noise = np.frombuffer(
+        np.random.default_rng(0).bytes(math.prod(shape) * dtype_named(dtype).itemsize), np.uint8
+    )
+    tensor = (noise > 127 if dtype == "bool" else noise.view(dtype_named(dtype))).reshape(shape).T
     payload = encode({"a": tensor}, exact=["a"] if dtype in FLOATS else [])
     back = decode(payload)["a"]
     assert (back.shape, back.dtype, back.tobytes()) == (tensor.shape, tensor.dtype, tensor.tobytes())
@@ -119,7 +122,7 @@ def test_only_picks_tensors():
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_a_lossy_tensor_must_be_finite(dtype, value):
     with pytest.raises(CodecError, match="'bad' holds NaN or Inf"):
-        encode({"a": np.ones(3, np.float32), "bad": np.array([1, value], DTYPES[dtype])})
+        encode({"a": np.ones(3, np.float32), "bad": np.array([1, value], dtype_named(dtype))})
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,7 @@ lowtide compare run.toml --arm lowtide --seeds 1 --out compared --ray 127.0.0.1:
 """
 
 
+@pytest.mark.long
 def test_ray_gives_the_same_results(lowtide, regression, tmp_path):
     if not (find_spec("ray") and shutil.which("unshare") and shutil.which("ip")):
         unavailable("needs Ray, unshare and ip")

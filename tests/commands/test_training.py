@@ -73,6 +73,7 @@ def test_up_and_simulate_give_the_same_bytes(lowtide, tmp_path, intricate):
     assert (summary["rounds"], summary["excluded"]) == (12, summary["corrupt"]) and summary["unused_jobs"]
 
 
+@pytest.mark.long
 def test_the_published_methods_repeat_too(lowtide, tmp_path):
     methods = {
         "carbon": {"budget": "90%"},
@@ -85,6 +86,7 @@ def test_the_published_methods_repeat_too(lowtide, tmp_path):
     assert outputs(tmp_path / "a") == outputs(tmp_path / "b")
 
 
+@pytest.mark.long
 def test_a_run_that_is_stopped_and_killed_resumes_to_the_same_bytes(lowtide, tmp_path, intricate):
     lowtide("simulate run.toml --out whole --workers 1", **intricate).ends()
 
@@ -113,6 +115,7 @@ def test_a_run_that_is_stopped_and_killed_resumes_to_the_same_bytes(lowtide, tmp
     assert outputs(tmp_path / "broken") == outputs(tmp_path / "whole")
 
 
+@pytest.mark.long
 def test_simulate_trains_thirty_clients_on_real_images_and_grids(lowtide, shared_data):
     files = {
         "task": {"data": shared_data / "cifar10-subset.npz"},

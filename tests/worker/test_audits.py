@@ -12,6 +12,8 @@ from lowtide.messages import Job
 from lowtide.screening.auto import Auto
 from lowtide.settings import Corruption
 from lowtide.tasks.images import images
+from lowtide.weights.model import Model
+from lowtide.worker import weights
 from lowtide.worker.outbox import nothing
 from tests.worker.test_worker import worker
 
@@ -24,7 +26,8 @@ def trained(task, steps):
     """A model that has had `steps` on the data of an honest site."""
     one = worker(task)
     one.run(job("train", steps=steps), one.model().snapshot.copy, nothing)
-    return one.model().snapshot.copy
+    layout = one.hello.task.layout
+    return Model.of(layout.packing, weights.read(one._trainer.module, layout)).snapshot.copy
 
 
 def excluded(task, snapshot, sites):

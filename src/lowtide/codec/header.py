@@ -14,7 +14,7 @@ MAX_TABLE_BYTES = 16 * 2**20
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 # A dtype's place here is its code in the format, so only append.
-_CODES = (
+DTYPE_NAMES = (
     *FLOATS,
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("complex64", "complex128"),
@@ -43,8 +43,8 @@ def check_limits(infos: Mapping[str, TensorInfo]) -> None:
         raise CodecError(f"{len(infos):,} tensors are above the limit of {MAX_TENSORS:,}.")
     total = 0
     for name, info in infos.items():
-        if info.dtype not in _CODES:
-            raise CodecError(f"Tensor {name!r} has dtype {info.dtype}. Use one of: {', '.join(_CODES)}.")
+        if info.dtype not in DTYPE_NAMES:
+            raise CodecError(f"Tensor {name!r} has dtype {info.dtype}. Use one of: {', '.join(DTYPE_NAMES)}.")
         if len(info.shape) > MAX_DIMENSIONS:
             raise CodecError(f"Tensor {name!r} has more than {MAX_DIMENSIONS} dimensions.")
         total += bytes_of(info)
@@ -87,7 +87,7 @@ def _table(infos: Mapping[str, TensorInfo]) -> bytes:
 
 
 def _entry(name: str, info: TensorInfo) -> bytes:
-    numbers = (_CODES.index(info.dtype), info.exact, len(info.shape), *info.shape)
+    numbers = (DTYPE_NAMES.index(info.dtype), info.exact, len(info.shape), *info.shape)
     return block(name.encode()) + b"".join(map(varint, numbers))
 
 
@@ -96,7 +96,7 @@ def _read_entry(table: Reader) -> tuple[str, TensorInfo]:
         name = str(table.block(), "utf-8")
     except UnicodeDecodeError as error:
         raise CodecError("The payload is malformed: a name is not UTF-8.") from error
-    dtype = _CODES[table.varint("a dtype code", len(_CODES) - 1)]
+    dtype = DTYPE_NAMES[table.varint("a dtype code", len(DTYPE_NAMES) - 1)]
     exact = bool(table.varint("an exactness flag", 1))
     require(exact or dtype in FLOATS, "a tensor that is not floating-point is marked lossy")
     dimensions = table.varint("the number of dimensions", MAX_DIMENSIONS)
