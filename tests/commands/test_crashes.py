@@ -136,6 +136,7 @@ def test_a_hundred_kills_at_random_lose_nothing_and_count_nothing_twice(fork, tm
     print(f"{len(seen)} rounds under fire, of {summary['rounds']}; {summary['unused_jobs']} jobs lost")
 
 
+@pytest.mark.long
 def test_a_job_that_keeps_killing_its_agent_is_given_up(fork, office):
     coordinator = office()
     coordinator.submit(run={"rounds": 3})

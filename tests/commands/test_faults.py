@@ -199,6 +199,7 @@ def test_a_second_agent_with_one_credential_replaces_the_first(office):
             old.job()
 
 
+@pytest.mark.long
 def test_a_task_that_runs_out_of_memory_costs_one_job(office, lowtide, tmp_path):
     (tmp_path / "mine.py").write_text("""
 import numpy, torch

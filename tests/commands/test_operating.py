@@ -115,6 +115,7 @@ def test_an_agent_that_a_run_refuses_waits_for_the_next(office):
     assert coordinator.ended(2)["state"] == "finished"
 
 
+@pytest.mark.long
 def test_a_cap_spans_runs_and_restarts_and_pauses_work_until_it_renews(office, lowtide):
     def spent_g():
         return math.fsum(

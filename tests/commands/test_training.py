@@ -41,6 +41,7 @@ def outputs(folder):
     ]
 
 
+@pytest.mark.long
 def test_the_demo_learns_within_its_budget_across_agent_processes(lowtide, tmp_path):
     demo = lowtide("demo")
     demo.says("round  2/48")
@@ -66,6 +67,7 @@ def test_the_demo_learns_within_its_budget_across_agent_processes(lowtide, tmp_p
         assert (guesses == data["y_test"]).mean() == pytest.approx(summary["accuracy"], abs=0.001)
 
 
+@pytest.mark.long
 def test_up_and_simulate_give_the_same_bytes(lowtide, tmp_path, intricate):
     summary = lowtide("up run.toml --out a --json", **intricate).summary()
     lowtide("simulate run.toml --out b --workers 3", **intricate).ends()
@@ -137,6 +139,7 @@ def test_the_regression_example_learns(lowtide):
     ] < 0.3
 
 
+@pytest.mark.long
 def test_the_three_services_complete_a_run_through_redis(lowtide, office, redis_url, tmp_path):
     options = {"carbon": {"source": redis_url, "budget": "80%"}, "run": {"min_clients": 2}}
     coordinator = office("run.toml", "--out=out", "--json", **options)
