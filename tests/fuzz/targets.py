@@ -49,7 +49,7 @@ def payload(body):
     content = body + zlib.crc32(body).to_bytes(4, "little")
     with suppress(LowtideError):
         norms = check_update(content, MODEL, spectral=b".l" in content)
-        assert np.isfinite(norms).all()
+        assert np.isfinite([norms.delta, *norms.buffers]).all()
     with suppress(LowtideError):
         codec.decode(content, most_bytes=10**6)
 
