@@ -29,7 +29,7 @@ protos: .venv/.dev
 # Needs uv. PyTorch and what only it needs are left to pip, which knows the build for each platform.
 PIN := uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate
 pins:
-	echo pillow | $(PIN) pyproject.toml - --output-file requirements/runtime.txt
+	printf 'pillow\nnvidia-ml-py\n' | $(PIN) pyproject.toml - --output-file requirements/runtime.txt
 	$(PIN) --group dev --constraints requirements/runtime.txt --output-file requirements/dev.txt
 
 .venv/.runtime: pyproject.toml requirements/runtime.txt

@@ -59,7 +59,15 @@ def _agent(name: str, folder: Path, *, idle: bool) -> list[str]:
         f'[task]\n{TASKS[name]}\n[carbon]\nsource = "bundled"\n[run]\nmin_clients = {1 + idle}'
     )
     server = LOWTIDE, "coordinator", run_file, f"--out={folder}/out", state, "--listen=0", "--http=0"
-    client = LOWTIDE, "agent", run_file, "--region=PGE", "--index=0", f"--state={folder}/agent", "--join"
+    client = (
+        LOWTIDE,
+        "agent",
+        run_file,
+        "--region=CAISO_PGE",
+        "--index=0",
+        f"--state={folder}/agent",
+        "--join",
+    )
     with (
         started(*server, piped=True),
         started(*client, join_string(folder / "state", 1), piped=True) as agent,

@@ -89,7 +89,7 @@ def test_times_are_utc_unless_they_say_otherwise(load, text):
         ("training.learning_rate=nan", "training.learning_rate: should be a finite number"),
         ("fleet.corrupt.clients=11", "of only 10 clients"),
         ('fleet.profiles=["raspberry-pi5"]', "Did you mean 'raspberry-pi-5'?"),
-        ('fleet.regions=["PG&E"]', "Did you mean 'PGE'?"),
+        ('fleet.regions=["PGE"]', "The nearest names are: CAISO_PGE"),
         ("selection.policy=ort", "Did you mean 'oort'?"),
         ("selection.polcy=oort", "Unknown key selection.polcy. Did you mean 'policy'?"),
         ("selection.policy=nowhere:Thing", "No module named 'nowhere'"),

@@ -30,7 +30,7 @@ class ReadyMade:
         self._index, self._packing, self._deltas = index, layout.packing, deltas
         client = Client(
             name=f"client-{index:04}",
-            region="PGE",
+            region="CAISO_PGE",
             profile=PROFILES["server"],
             samples=SAMPLES,
             heldout_samples=0,
@@ -43,7 +43,7 @@ class ReadyMade:
     def model(self) -> Model:
         return Model(self._packing, np.zeros(self._packing.snapshot_bytes, np.uint8))
 
-    def run(self, job: Job, snapshot: Reader, residual: Reader, downloaded_bytes: int) -> Answer:
+    def run(self, job: Job, snapshot: Reader, residual: Reader, downloaded_bytes: int, _: object) -> Answer:
         report = Report(energy_j=1.0, trained_samples=SAMPLES, downloaded_bytes=downloaded_bytes)
         if job.kind != "train":
             return Answer(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lowtide_cli import operating, services
+from lowtide_cli import carbon, edge, operating, services
 from lowtide_cli.options import Http, Json, Listen, Overrides, RunFile
 
 app = typer.Typer(
@@ -138,4 +138,6 @@ def estimate(
 
 
 app.add_typer(services.app)
+app.add_typer(edge.app)
 app.add_typer(operating.app)
+app.add_typer(carbon.app, name="carbon")

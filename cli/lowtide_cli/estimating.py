@@ -10,7 +10,7 @@ from lowtide import runfile, units
 from lowtide.errors import LowtideError
 from lowtide.estimate import Estimate, estimate
 from lowtide.report import wording
-from lowtide.units import format_duration
+from lowtide.units import counted, format_duration
 from lowtide_cli import terminal
 
 
@@ -33,7 +33,7 @@ def show(found: Estimate, *, json: bool) -> None:
     parts = f"{format_duration(found.compute_s)} computing and {format_duration(found.transfer_s)} on links"
     shared = f"{format_duration(found.shared_transfer_s)} if the clients share one"
     lines = [
-        ("Rounds", f"{found.rounds:,}", wording.counted(found.jobs, "job")),
+        ("Rounds", f"{found.rounds:,}", counted(found.jobs, "job")),
         wording.traffic(found),
         ("Working", format_duration(found.compute_s + found.transfer_s), f"{parts}, or {shared}"),
         ("Grid time", format_duration(found.span_s), "with the intervals between rounds, and any waits"),

@@ -21,3 +21,4 @@ Http = Annotated[
 State = Annotated[
     Path, typer.Option(metavar="DIR", envvar="LOWTIDE_STATE", help="The coordinator's own folder.")
 ]
+Url = Annotated[str | None, typer.Option(help="A mirror or proxy to ask, in place of the service itself.")]

@@ -15,6 +15,7 @@ from lowtide.engine import RoundRecord
 from lowtide.engine.waiting import INTERVAL
 from lowtide.report import wording
 from lowtide.status import Status
+from lowtide.units import counted
 
 if TYPE_CHECKING:
     from lowtide_coordinator.service import Listening
@@ -88,7 +89,7 @@ class Progress:
         scored = f"on {record.score.samples} samples" if record.score else ""
         columns = [
             f"round {record.round:>{len(str(rounds))}}/{rounds}",
-            f"{wording.counted(len(record.clients), 'client'):<10}",
+            f"{counted(len(record.clients), 'client'):<10}",
             f"{metric} {wording.score_value(metric, record.score):>5} {scored:<15}",
             f"CO2 {wording.carbon(record, self._latest.budget_g):<18}",
             f"saved {wording.saved_bytes(record)}",

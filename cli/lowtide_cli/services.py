@@ -1,4 +1,4 @@
-"""The commands that start the three services."""
+"""The commands that start the coordinator and the feed."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lowtide.errors import LowtideError, reading
-from lowtide_cli.options import COORDINATOR_STATE, STATE, Http, Json, Listen, Overrides, State
+from lowtide_cli.options import COORDINATOR_STATE, Http, Json, Listen, Overrides, State, Url
 
 app = typer.Typer()
 
@@ -62,96 +62,40 @@ def coordinator(
 
 
 @app.command()
-def agent(
-    run_file: Annotated[
-        Path | None, typer.Argument(metavar="[RUN.toml]", help="With this site's [task]. [default: run.toml]")
-    ] = None,
-    join: Annotated[
-        str | None,
-        typer.Option(metavar="STRING", envvar="LOWTIDE_JOIN", help="From `lowtide token`, to enrol."),
-    ] = None,
-    region: Annotated[
-        str | None,
-        typer.Option(help="This site's grid, as the carbon source names it. [default: the join string's]"),
-    ] = None,
-    coordinator: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="To dial. [default: the join string's]")
-    ] = None,
-    name: Annotated[str | None, typer.Option(help="The client's name. [default: the host's]")] = None,
-    index: Annotated[
-        int | None,
-        typer.Option(
-            min=0, help="Play this client of the file's [fleet], counting from 0, with its share of the data."
-        ),
-    ] = None,
-    profile: Annotated[
-        str | None,
-        typer.Option(
-            help="A device's name, or watts=W,gflops=G,mbit_s=M. [default: server, or gpu-server on a GPU]"
-        ),
-    ] = None,
-    device: Annotated[
-        str | None, typer.Option(help="cpu, cuda or cuda:N. [default: auto, CUDA if it is there]")
-    ] = None,
-    state: Annotated[
-        Path,
-        typer.Option(metavar="DIR", help="Where to keep its credential, options, model and finished jobs."),
-    ] = STATE / "agents",
-    monthly_cap: Annotated[
-        str | None,
-        typer.Option(metavar="SIZE", help='The most bytes to move in a month, such as 500MB, or "none".'),
-    ] = None,
-    sleep: Annotated[
-        str | None,
-        typer.Option(metavar="DURATION", help="Hang up for this long when there is no job, such as 10m."),
-    ] = None,
-    overrides: Overrides = None,
-) -> None:
-    """Train on this site's data. Once enrolled, it remembers its options."""
-    from lowtide_cli import single_agent
-
-    given = {
-        "run-file": run_file and run_file.absolute(),
-        "set": overrides or None,
-        "region": region,
-        "coordinator": coordinator,
-        "name": name,
-        "index": index,
-        "profile": profile,
-        "device": device,
-        "monthly-cap": monthly_cap,
-        "sleep": sleep,
-    }
-    if not single_agent.serve(
-        state.expanduser().absolute(), join, {k: v for k, v in given.items() if v is not None}
-    ):
-        raise LowtideError("The run did not finish. The coordinator's output says why.")
-
-
-@app.command()
 def feed(
-    trace: Annotated[str, typer.Argument(help='A trace file, or "bundled".')],
+    source: Annotated[
+        str, typer.Argument(help='A trace file or "bundled" to replay, or "electricity-maps" or "watttime".')
+    ],
+    region: Annotated[
+        list[str] | None, typer.Option(help="A grid to publish. Repeatable. [default: all of a trace's]")
+    ] = None,
     redis: Annotated[
         str, typer.Option(metavar="URL", envvar="LOWTIDE_REDIS", help="Where to publish.")
     ] = "redis://127.0.0.1:6379",
-    speed: Annotated[float, typer.Option(help="Grid seconds for each real second.")] = 3600,
+    speed: Annotated[
+        float | None, typer.Option(help="Grid seconds for each real second of a replay. [default: 3600]")
+    ] = None,
     start: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="Such as 2021-04-01T00:00Z. [default: a week into the trace]"),
     ] = None,
+    url: Url = None,
     http: Annotated[
         str, typer.Option(metavar="ADDRESS", help="On loopback, for /status and /metrics.")
     ] = "127.0.0.1:7302",
 ) -> None:
-    """Replay grid history into Redis, for a coordinator to read."""
-    from lowtide import carbon, units
+    """Publish grid intensity in Redis for a coordinator to read: a replayed trace, or a live provider's."""
+    from lowtide import units
     from lowtide_cli import stopping
+    from lowtide_feed.opening import open_supply
     from lowtide_feed.service import FeedSettings, serve
 
     with reading("--start"):
         start_s = None if start is None else units.parse_time(start)
-    history = carbon.open_trace(trace, Path())
-    settings = FeedSettings(trace=history, redis_url=redis, speed=speed, start_s=start_s, http=http)
-    stopping.run(
-        serve(settings, lambda url: typer.echo(f"Replaying at {speed:g}x. Status: {url}/status", err=True))
-    )
+    supply = open_supply(source, region or [], speed=speed, start_s=start_s, url=url)
+    pace = "live" if supply.trace.provenance.origin == "live" else f"at {supply.speed:g}x"
+
+    def ready(address: str) -> None:
+        typer.echo(f"Publishing {supply.trace.name} {pace}. Status: {address}/status", err=True)
+
+    stopping.run(serve(FeedSettings(supply=supply, redis_url=redis, http=http), ready))

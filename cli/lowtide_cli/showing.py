@@ -8,7 +8,7 @@ from lowtide.units import format_bytes, format_grams
 Answer = dict[str, Any]
 
 
-def _table(rows: Iterable[Sequence[object]]) -> str:
+def table(rows: Iterable[Sequence[object]]) -> str:
     cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
@@ -45,7 +45,7 @@ def _run_lines(run: Answer) -> dict[str, str | None]:
 
 
 def run(answer: Answer) -> str:
-    return _table(line for line in _run_lines(answer).items() if line[1])
+    return table(line for line in _run_lines(answer).items() if line[1])
 
 
 def overview(answer: Answer) -> str:
@@ -58,7 +58,7 @@ def overview(answer: Answer) -> str:
     if cap := answer["cap"]:
         used, most = format_grams(cap["used_g"]), format_grams(cap["grams"])
         lines["Cap"] = f"{used} of {most} this {cap['period']}, which renews at {cap['renews']}"
-    return _table(line for line in lines.items() if line[1])
+    return table(line for line in lines.items() if line[1])
 
 
 def _run_row(one: Answer) -> list[object]:
@@ -72,13 +72,14 @@ def _run_row(one: Answer) -> list[object]:
 
 
 def runs(answer: list[Answer]) -> str:
-    return _table(
-        [["RUN", "NAME", "STATE", "SUBMITTED", "ROUNDS", "CARBON", "SCORE"], *map(_run_row, answer)]
-    )
+    return table([["RUN", "NAME", "STATE", "SUBMITTED", "ROUNDS", "CARBON", "SCORE"], *map(_run_row, answer)])
 
 
 def agents(answer: list[Answer]) -> str:
-    keys = ["name", "state", "region", "samples", "in_run", "last_seen", "reason"]
-    return _table(
+    answer = [
+        one | {"battery": None if one["battery"] is None else f"{one['battery']:.0%}"} for one in answer
+    ]
+    keys = ["name", "state", "region", "samples", "meter", "battery", "in_run", "last_seen", "reason"]
+    return table(
         [[key.upper().replace("_", " ") for key in keys], *([one[key] for key in keys] for one in answer)]
     )

@@ -5,7 +5,7 @@ plain dictionary that the run saves, and all chance comes from the seed, so `up`
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,10 +55,15 @@ class Conditions:
         self._state = state
 
     def plan(
-        self, engine: Engine, grid: Grid, online: Collection[str], room: Room | None = None
+        self,
+        engine: Engine,
+        grid: Grid,
+        online: Collection[str],
+        room: Room | None = None,
+        real: Mapping[str, Battery] | None = None,
     ) -> list[Entry] | Wait:
         """The engine's next step, on batteries that have charged until now and that its jobs then drain."""
-        batteries = self.batteries(grid.time_s, engine.state.start_s, engine.job_j)
+        batteries = real or self.batteries(grid.time_s, engine.state.start_s, engine.job_j)
         planned = engine.plan(grid, online, batteries, room)
         for entry in () if isinstance(planned, Wait) else planned:
             self.drain(entry, engine.job_j)

@@ -10,6 +10,8 @@ from lowtide.errors import suggest
 TRAINING_PASSES = 3
 
 _Rate = Annotated[float, Field(ge=1e-6, le=1e9)]
+IdleWatts = Annotated[float, Field(ge=0, le=1e6)]
+Pue = Annotated[float, Field(ge=1, le=10)]
 
 
 class Profile(BaseModel):
@@ -20,12 +22,17 @@ class Profile(BaseModel):
     watts: _Rate
     gflops: _Rate
     mbit_s: _Rate
+    idle_watts: IdleWatts = 0.0  # between jobs, if it is kept on only for them
+    pue: Pue = 1.0  # what its site draws for each watt of its own
 
     def duration_s(self, flops: float, transferred_bytes: int) -> float:
         return flops / (self.gflops * 1e9) + 8 * transferred_bytes / (self.mbit_s * 1e6)
 
     def energy_j(self, flops: float, transferred_bytes: int) -> float:
-        return self.watts * self.duration_s(flops, transferred_bytes)
+        return self.pue * self.watts * self.duration_s(flops, transferred_bytes)
+
+    def idle_j(self, time_s: float) -> float:
+        return self.pue * self.idle_watts * time_s
 
 
 # Round figures for each class of device, not measurements.

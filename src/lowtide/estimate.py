@@ -119,6 +119,7 @@ def estimate(settings: Settings) -> Estimate:
     if "://" in (settings.carbon.source or ""):
         raise LowtideError("An estimate looks ahead, so carbon.source must be a trace file, not Redis.")
     setup = prepare(settings, Path(), made_up=True)
+    assert setup.start_s is not None
     require_torch()
     fleet, names = StandIn(settings, setup.members), [member.site.name for member in setup.members]
     engine = _Rehearsal(setup, fleet.model(names[0]))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from lowtide import seeds
 from lowtide.carbon.grid import OFF_GRID
+from lowtide.carbon.regions import not_among, resolve
 from lowtide.energy import Profile
-from lowtide.errors import LowtideError, suggest
+from lowtide.errors import LowtideError
 from lowtide.settings import FleetSection, Settings
 from lowtide.site import Site
 
@@ -42,15 +43,18 @@ def profile_of(fleet: FleetSection, index: int) -> Profile:
     return profile.model_copy(update={"mbit_s": links[index % len(links)]}) if links else profile
 
 
+def _region(name: str, known: Sequence[str]) -> str:
+    if (region := resolve(name, [*known, OFF_GRID])) is None:
+        raise LowtideError(f"fleet.regions: the carbon source has {not_among(name, known)}")
+    return region
+
+
 def members(settings: Settings, known_regions: Sequence[str]) -> list[Member]:
     """Regions and profiles are dealt in turn. With no regions named, the source's are shuffled."""
     fleet = settings.fleet
-    for region in fleet.regions:
-        if region not in known_regions:
-            hint = suggest(region, known_regions)
-            raise LowtideError(f"fleet.regions: the carbon source has no region {region!r}. {hint}")
     order = seeds.generator(settings.run.seed, "regions").permutation(len(known_regions))
-    regions = fleet.regions or [known_regions[index] for index in order]
+    named = [_region(name, known_regions) for name in fleet.regions]
+    regions = named or [known_regions[index] for index in order]
     supply = fleet.harvest or fleet.solar
     off_grid = (supply.clients or fleet.clients) if supply else 0
     return [

@@ -34,6 +34,7 @@ class Entry(Message):
     snapshot_j: float = 0.0  # what one more download of the model would take
     energy_j: float
     energy_kind: str = "reserved"
+    transfer_j: float = 0.0  # the part of a reported figure that is for bytes, and is always modelled
     outcome: Outcome = "open"
     detail: str = ""
     bytes_up: int = 0

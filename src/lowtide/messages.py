@@ -9,6 +9,7 @@ from lowtide.energy import TRAINING_PASSES, Profile
 from lowtide.layout import Layout
 
 JobKind = Literal["snapshot", "probe", "audit", "train", "evaluate"]
+_NEARLY_FULL = 0.9
 
 
 def _printable(text: str) -> str:
@@ -33,6 +34,8 @@ class Client(Message):
     samples: int = Field(gt=0, le=10**12)
     heldout_samples: int = Field(ge=0, le=10**12)
     flops_per_sample: float = Field(gt=0, le=1e18)  # of one forward pass
+    overhead_flops: float = Field(0.0, ge=0, le=1e18)  # the work that a job takes however short it is
+    meter: Annotated[str, Field(max_length=100), AfterValidator(_printable)] = ""  # empty if it has none
     sleep_s: float = Field(0.0, ge=0, le=1e9)  # how long its agent may hang up for between jobs
 
     def batches(self, batch_size: int) -> int:
@@ -49,16 +52,30 @@ class Client(Message):
         scored = self.heldout_samples if job.kind in ("train", "evaluate") else job.audit_samples
         return self.flops(trained=self.most_trained(job) + job.probe_samples, scored=scored)
 
+    def done_flops(self, job: "Job", report: "Report") -> float:
+        return self.flops(
+            trained=report.trained_samples + job.probe_samples,
+            scored=report.scored_samples + job.audit_samples,
+        )
+
     def flops(self, *, trained: int, scored: int) -> float:
-        return self.flops_per_sample * (TRAINING_PASSES * trained + scored)
+        return self.overhead_flops + self.flops_per_sample * (TRAINING_PASSES * trained + scored)
 
 
 class Battery(Message):
-    charge_j: float
-    capacity_j: float
+    """What a device may spend, now and when it is full. Its reserve is in neither."""
+
+    charge_j: float = Field(ge=0, le=1e18)
+    capacity_j: float = Field(gt=0, le=1e18)
+
+    @property
+    def level(self) -> float:
+        return min(1.0, self.charge_j / self.capacity_j)
 
     def covers(self, energy_j: float) -> bool:
-        return energy_j <= self.charge_j * (1 + 1e-9)
+        """A job that it could never hold is begun when it is nearly full, and stops at the reserve."""
+        needed_j = energy_j if energy_j <= self.capacity_j * (1 + 1e-9) else _NEARLY_FULL * self.capacity_j
+        return needed_j <= self.charge_j * (1 + 1e-9)
 
 
 class TaskShape(Message):
@@ -99,6 +116,7 @@ class Job(Message):
     download_bytes: int = 0  # that it takes to get from that one to this
     most_upload_bytes: int = 0
     steps: int = 0  # the allowance: the client trains no further
+    allowance_j: float = 0.0  # nor beyond this, for all but its transfers, if it has a meter; 0 for no limit
     batch_size: int = 1
     learning_rate: float = 0.0  # 0 leaves the task's own
     rate_scale: float = 1.0  # the schedule's factor on the learning rate
@@ -113,11 +131,12 @@ class Report(Message):
     """The numbers that come back with a job's payload. They are claims, which the engine checks."""
 
     failed: bool = False
-    declined: bool = False  # it would have passed the agent's cap on bytes
+    declined: bool = False  # for lack of bytes, disk or charge
     downloaded_bytes: int = 0
     energy_j: float = 0.0
     energy_kind: Literal["modelled", "measured"] = "modelled"
     trained_samples: int = 0
+    steps_left: int = 0  # when it stopped, at its allowance of joules or its battery's reserve
     loss_rms: float = 0.0  # over the trained samples
     gradient_rms: float = 0.0  # of per-sample gradient norms, in a probe
     scored_samples: int = 0

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lowtide import fleet
-from lowtide.carbon import BUNDLED, Source, TraceSource, open_source
+from lowtide.carbon import BUNDLED, Source, open_source
+from lowtide.carbon.fixed import NoGrid, WithFixed
 from lowtide.errors import LowtideError, suggest
 from lowtide.methods import Methods, load_methods
 from lowtide.settings import Settings
@@ -15,7 +16,7 @@ class Setup:
     settings: Settings
     methods: Methods
     source: Source
-    start_s: float  # where a trace file is replayed from; a feed has its own clock
+    start_s: float | None  # where a trace file is replayed from; None if the source has its own clock
     members: list[fleet.Member]  # of a made-up fleet; empty for a real one
     out: Path
 
@@ -29,13 +30,15 @@ class Setup:
         return self.state_folder / "clients"
 
 
-def _start_s(source: Source, start_s: float | None) -> float:
-    if not isinstance(source, TraceSource):
-        return 0.0
-    if start_s is None:
-        return source.trace.default_start_s
-    source.trace.check_start(start_s)
-    return start_s
+def _source(settings: Settings, *, made_up: bool) -> Source:
+    carbon = settings.carbon
+    if not (made_up or carbon.source or carbon.fixed):
+        raise LowtideError(
+            "A real fleet must name its grid data. Set carbon.source to a trace file, a redis:// address "
+            f'or, to try things out, "{BUNDLED}".'
+        )
+    source = open_source(carbon.source or BUNDLED, settings.base) if made_up or carbon.source else NoGrid()
+    return WithFixed(source, carbon.fixed) if carbon.fixed else source
 
 
 def _members(settings: Settings, source: Source) -> list[fleet.Member]:
@@ -50,18 +53,12 @@ def _members(settings: Settings, source: Source) -> list[fleet.Member]:
 
 
 def prepare(settings: Settings, out: Path, *, made_up: bool) -> Setup:
-    if not (made_up or settings.carbon.source):
-        raise LowtideError(
-            "A real fleet must name its grid data. Set carbon.source to a trace file, a redis:// address "
-            f'or, to try things out, "{BUNDLED}".'
-        )
-    methods = load_methods(settings)
-    source = open_source(settings.carbon.source or BUNDLED, settings.base)
+    methods, source = load_methods(settings), _source(settings, made_up=made_up)
     return Setup(
         settings=settings,
         methods=methods,
         source=source,
-        start_s=_start_s(source, settings.run.start),
+        start_s=source.start_s(settings.run.start),
         members=_members(settings, source) if made_up else [],
         out=out.absolute(),
     )

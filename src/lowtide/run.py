@@ -12,11 +12,12 @@ from typing import NamedTuple
 from lowtide import initial_model
 from lowtide.carbon import Grid, SourceUnavailable
 from lowtide.carbon.grid import OFF_GRID
+from lowtide.carbon.regions import not_among, resolve
 from lowtide.conditions import Conditions
 from lowtide.engine import Commit, Engine, Refused, Room, Wait, membership
 from lowtide.errors import suggest
 from lowtide.ledger import Entry, Outcome
-from lowtide.messages import Hello, Job, Report
+from lowtide.messages import Battery, Hello, Job, Report
 from lowtide.preparation import Setup
 from lowtide.report.folder import RunFolder
 from lowtide.report.summary import Summary
@@ -44,7 +45,7 @@ class Run:
     def __init__(self, setup: Setup, watcher: Watcher, *, durable: bool) -> None:
         settings = self.settings = setup.settings
         self._source = setup.source
-        self._start_s = setup.start_s
+        self._start_s = setup.start_s or 0.0
         self._watcher = watcher
         self._folder = RunFolder(setup)
         self.store = Store(setup.state_folder, settings, durable=durable)
@@ -65,6 +66,7 @@ class Run:
         self._score = next((record.score for record in self.store.rounds(state.round)), None)
         self._online: Collection[str] = ()
         self._wait: Wait | None = None
+        self.batteries: Mapping[str, Battery] = {}  # as real devices have last reported them
         self._drop_out()
         self._publish()
         if state.phase == "done":
@@ -94,14 +96,13 @@ class Run:
 
     def join(self, hello: Hello) -> None:
         """Raises Refused if the client cannot take part, or SourceUnavailable if it is too soon to tell."""
-        client = hello.client
-        known = self.engine.clients.get(client.name)
-        if not known or known.region != client.region:
-            regions = self._source.regions()
-            if client.region not in (*regions, OFF_GRID):
-                hint = suggest(client.region, regions)
-                raise Refused(f"The carbon source has no region {client.region!r}. {hint}")
-        membership.admit(self.engine, hello)
+        known, named = self.engine.clients.get(hello.client.name), hello.client.region
+        # One that comes back from the same grid needs no word from a feed, which may be down.
+        regions = [known.region] if known and resolve(named, [known.region]) else self._source.regions()
+        if (region := resolve(named, [*regions, OFF_GRID])) is None:
+            raise Refused(f"The carbon source has {not_among(named, regions)}")
+        client = hello.client.model_copy(update={"region": region})
+        membership.admit(self.engine, hello.model_copy(update={"client": client}))
         if self.started and client != known:
             self.store.save_clients([client], self.engine.state)
 
@@ -192,12 +193,24 @@ class Run:
         if not self.started:
             self._start(grid, online)
             return None
-        planned = self._conditions.plan(self.engine, grid, online, room)
+        charged = [name for name in online if self._is_charged(name)]
+        planned = self._conditions.plan(self.engine, grid, charged, room, self.batteries)
         if isinstance(planned, Wait):
+            if not planned.until_s and len(charged) < len(online):
+                low = f"{len(online) - len(charged)} of {len(online)} are too low"
+                return Wait(f"batteries to charge ({low}), or {planned.reason}")
             # With a trace file, waiting for a time is only a matter of asking for the grid at that time.
             return None if now_s is None and planned.until_s and planned.grid_time else planned
         self.store.save_state(self.engine.state, planned)
         return None
+
+    def _is_charged(self, name: str) -> bool:
+        """A real device that has too little charge for a job counts as away, so no round is spent on it."""
+        if not (battery := self.batteries.get(name)):
+            return True
+        engine = self.engine
+        quote = engine.pricing.quote(engine.clients[name], "evaluate" if engine.state.ended_by else "train")
+        return battery.charge_j > 0 and battery.covers(quote.energy_j)
 
     def _drop_out(self) -> None:
         for entry in list(self.engine.ledger.open.values()):

@@ -8,8 +8,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from lowtide import units
+from lowtide.carbon.grid import MAX_GCO2_PER_KWH
 from lowtide.energy import PROFILES, NamedProfile
 from lowtide.errors import suggest
+from lowtide.messages import Name
 
 
 def _time(value: object) -> float:
@@ -107,6 +109,7 @@ def parse_budget(value: object) -> Budget:
 
 class CarbonSection(Section):
     source: str | None = None
+    fixed: dict[Name, Annotated[float, Field(ge=0, le=MAX_GCO2_PER_KWH)]] = {}  # gCO2/kWh, by region
     budget: Annotated[Budget, BeforeValidator(parse_budget)] = Budget()
 
 
@@ -227,6 +230,12 @@ class Settings(Section):
         for name in sorted({*self.screening.keep} & {*self.screening.exclude}):
             raise ValueError(f"{name} is in both screening.keep and screening.exclude")
         return self
+
+    def when_live(self) -> "Settings":
+        """On live intensities, rounds follow each other at once unless the run file says otherwise."""
+        if "interval" in self.run.model_fields_set or self.fleet.harvest or self.fleet.solar:
+            return self
+        return self.model_copy(update={"run": self.run.model_copy(update={"interval": 0.0})})
 
     @property
     def base(self) -> Path:

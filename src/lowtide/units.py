@@ -116,3 +116,7 @@ def format_duration(time_s: float) -> str:
 
 def format_joules(energy_j: float) -> str:
     return _scaled(energy_j, {"J": 1, "Wh": HOUR_S, "kWh": JOULES_PER_KWH})
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -39,9 +39,9 @@ def test_a_url_is_not_a_trace(tmp_path):
 
 def test_the_bundled_history_matches_its_published_figures(opened):
     source = opened("bundled")
-    assert (source.name, source.regions()) == ("bundled", ["PGE", "SCE"])
+    assert (source.name, source.regions()) == ("bundled", ["CAISO_PGE", "CAISO_SCE"])
     assert str(source.trace.provenance) == "replayed, marginal, direct"
-    pge, sce = source.trace.series["PGE"], source.trace.series["SCE"]
+    pge, sce = source.trace.series["CAISO_PGE"], source.trace.series["CAISO_SCE"]
     assert len(pge) == len(sce) == (source.trace.end_s - source.trace.first_s) / 3600
     assert min(pge.gco2_per_kwh.min(), sce.gco2_per_kwh.min()) == 0
     assert round(max(pge.gco2_per_kwh.max(), sce.gco2_per_kwh.max())) == 664

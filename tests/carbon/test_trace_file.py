@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lowtide.carbon import read_trace
-from lowtide.carbon.table import MAX_BYTES
+from lowtide.carbon.formats.table import MAX_BYTES
 from lowtide.errors import LowtideError
 from lowtide.units import parse_time
 from tests.carbon.traces import T0, contents, hour
@@ -102,6 +102,8 @@ def far_time_zone(monkeypatch):
         "13-Apr-21 13:00",
         "April 13, 2021 1:00 PM",
         "Tue, 13 Apr 2021 13:00:00 GMT",
+        "2021-04-13 09:00 EDT",
+        "4/13/2021 6 a.m. PDT",
         "1618318800",
         "1618318800000",
     ],
@@ -157,7 +159,7 @@ REFUSED = [
     (stamped("01/02/2021", "02/02/2021"), "line 2: timestamp '01/02/2021' could have its day first or"),
     (stamped("13/04/21"), "could have its day first or its year first"),
     (stamped("13/02/2021", "02/14/2021"), "line 3: timestamp '02/14/2021' has its month first, unlike"),
-    (stamped("2021-04-01 13:00 EST"), "is not a time in UTC or with an offset. Write it like"),
+    (stamped("2021-04-01 13:00 CST"), "is not a time in UTC or with an offset. Write it like"),
     (stamped("2021-02-30"), "'2021-02-30' is not a time"),
     (stamped("2021/04/01 25:00"), "is not a time"),
     (stamped("2021/04/01 13:00 AM"), "is not a time"),
@@ -176,7 +178,18 @@ REFUSED = [
     (valued(""), "has no intensities"),
     (HEADER, "has no intensities"),
     ("", "has no column named timestamp"),
-    (CLEAN.replace("gco2_per_kwh", "lb_per_mwh"), "has no column named gco2_per_kwh."),
+    (CLEAN.replace("gco2_per_kwh", "note"), "it has no carbon intensity"),
+    (CLEAN.replace("gco2_per_kwh", "intensity (oz/kWh)"), "'intensity (oz/kWh)' is not in a known unit"),
+    (CLEAN.replace("gco2_per_kwh", "intensity_mg_per_kwh"), "is not in a known unit"),
+    (CLEAN.replace("gco2_per_kwh", "g/kWh,kg/MWh"), "'g/kWh' and 'kg/MWh' could each be the intensity"),
+    (CLEAN.replace("timestamp", "Local time").replace("Z", ""), "may be a local time. Add its UTC offset"),
+    (CLEAN.replace("timestamp", "Time (UTC+1)").replace("Z", ""), "may be a local time"),
+    ("date,hour,CISO\n2021-04-01,1,200", "'date' and 'hour' could each be the time"),
+    ("time,intensity\n2021-04-01,200", "does not say which region it is for"),
+    ("time,north,demand_mw\n2021-04-01,1,2", "it has 'demand_mw', but no carbon intensity"),
+    ("time,CISO,caiso\n2021-04-01,100,200", "two columns are for CISO"),
+    ("time,CISO (lb/MWh),PJM\n2021-04-01,100,200", "only some columns say their unit"),
+    ("time,north,south\n2021-04-01,0.21,0.4", "it gives no unit, and its values would come to about 0.305"),
     (CLEAN.replace("region", "region,Region"), "line 1: two columns are named region"),
     (CLEAN.replace("212.5", "212,5"), "line 2: '5' lies beyond the header's 3 columns"),
     (CLEAN.replace("CISO,0", '"CISO,0'), "line 3: not valid CSV"),

@@ -5,6 +5,7 @@ import numpy as np
 from lowtide.carbon import Provenance, Trace
 from lowtide.carbon.series import Series
 from lowtide.units import HOUR_S
+from lowtide_feed.replay import Replay
 from lowtide_feed.service import FeedSettings
 
 T0 = 1617235200.0  # 2021-04-01T00:00Z
@@ -29,4 +30,4 @@ def contents(trace):
 
 
 def feed_settings(trace, url, speed=1.0, start_s=T0, http="127.0.0.1:0"):
-    return FeedSettings(trace=trace, redis_url=url, speed=speed, start_s=start_s, http=http)
+    return FeedSettings(supply=Replay(trace, speed, start_s), redis_url=url, http=http)

@@ -25,14 +25,14 @@ class Pusher:
 
     def __init__(self, name, size, first=0.0, before_job=lambda job: None):
         self._first = {"w": np.full(size, first, np.float32)}
-        self.hello = hello(name, self._first, region="PGE", heldout=1)
+        self.hello = hello(name, self._first, region="CAISO_PGE", heldout=1)
         self._packing, self._before_job = self.hello.task.layout.packing, before_job
         self.jobs, self.held = [], None
 
     def model(self):
         return Model.of(self._packing, self._first)
 
-    def run(self, job, snapshot, residual, downloaded_bytes):
+    def run(self, job, snapshot, residual, downloaded_bytes, may_go_on):
         trained = 10 * (job.kind == "train")
         report = Report(energy_j=JOB_J, trained_samples=trained, downloaded_bytes=downloaded_bytes)
         if job.kind == "snapshot":

@@ -18,7 +18,7 @@ CLOSED = "closed"
 
 class Puppet(Connection):
     def __init__(self, coordinator, name, model, **about):
-        said = wire.to_proto(hello(name, model, **{"region": "PGE", "heldout": 0} | about), pb.Hello)
+        said = wire.to_proto(hello(name, model, **{"region": "CAISO_PGE", "heldout": 0} | about), pb.Hello)
         self.request = pb.JoinRequest(protocol=wire.PROTOCOL_VERSION, instance=str(id(self)), hello=said)
         self.route = coordinator.enrol(name)[1]
         super().__init__(self.route, lambda: self.request, lambda trouble: None)

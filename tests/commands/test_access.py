@@ -30,7 +30,7 @@ def codes(route, secret):
     stub, metadata = line._stub, wire.bearing(secret) if secret else None
     for call in (
         lambda: next(stub.Join(pb.JoinRequest(), metadata=metadata)),
-        lambda: stub.Heartbeat(pb.Nothing(), metadata=metadata),
+        lambda: stub.Heartbeat(pb.Pulse(), metadata=metadata),
         lambda: next(stub.Download(pb.DownloadRequest(), metadata=metadata)),
         lambda: stub.Submit(pb.Submission(), metadata=metadata),
         lambda: stub.Upload(iter([pb.UploadPart()]), metadata=metadata),
@@ -181,7 +181,7 @@ def test_http_needs_the_admin_credential_and_beyond_loopback_tls(office, host):
         assert len(routes) > 10 and coordinator.run()["state"] == "running"
         assert http.get("/healthz").json() == {"status": "ok"}
         text = http.get("/metrics", headers=bearing(metrics)).text
-        assert "lowtide_agents_online 1.0" in text and "private-name" not in text and "PGE" not in text
+        assert "lowtide_agents_online 1.0" in text and "private-name" not in text and "CAISO_PGE" not in text
         assert http.get("/metrics").status_code == (200 if host == "127.0.0.1" else 401)
         assert http.post("/api/v1/runs", headers=bearing(admin), content=iter([b"{}"])).status_code == 411
         if host == "127.0.0.1":
@@ -236,7 +236,7 @@ def test_the_operators_own_certificates(office, lowtide, tmp_path):
 
 def test_an_agent_needs_no_flags_again_and_secrets_stay_in_private_files(office, lowtide, tmp_path):
     coordinator = office()
-    join = lowtide("token --region PGE").ends().stdout.strip()
+    join = lowtide("token --region CAISO_PGE").ends().stdout.strip()
     first = lowtide("agent --index 0 --join", f"{join[:70]}\n{join[70:]}")
     first.says("Connected to")
     assert join[20:60] not in "".join(first.processes()[0].cmdline())
@@ -250,7 +250,7 @@ def test_an_agent_needs_no_flags_again_and_secrets_stay_in_private_files(office,
     assert (
         lowtide("submit run.toml --wait --json", run={"min_clients": 1}).summary()["progress"]["round"] == 4
     )
-    second.says("client-0+ in PGE(.*\n)+The run has finished")
+    second.says("client-0+ in CAISO_PGE(.*\n)+The run has finished")
     with socket.socket() as nobody:
         nobody.bind(("127.0.0.1", 0))
         source = f"redis://:hunter2hunter2@127.0.0.1:{nobody.getsockname()[1]}"

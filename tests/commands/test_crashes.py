@@ -88,7 +88,7 @@ def test_a_hundred_kills_at_random_lose_nothing_and_count_nothing_twice(fork, tm
         for name, about in enrolled(tmp_path, "abcd").items():
             starters[name] = lambda about=about: fork(lives.agent, *about, 40_000, "slow")
             running[name] = starters[name]()
-        write_trace(tmp_path, {"PGE": lambda hour: 200})
+        write_trace(tmp_path, {"CAISO_PGE": lambda hour: 200})
         feed = ["feed", "grid.csv", f"--redis={redis.url}", "--speed=1", "--http=0"]
         fork(lives.command, tmp_path, feed)
         overrides = [

@@ -221,7 +221,9 @@ def task():
 """)
     coordinator = office()
     coordinator.submit(run={"rounds": 4})
-    agent = lowtide("agent --name a --join", coordinator.token(region="PGE"), task={"entry": "mine.py:task"})
+    agent = lowtide(
+        "agent --name a --join", coordinator.token(region="CAISO_PGE"), task={"entry": "mine.py:task"}
+    )
     assert coordinator.ended()["state"] == "finished"
     assert [outcome for *_, outcome in trained(coordinator)] == ["accepted", "failed", "failed", "accepted"]
     assert "MemoryError" in agent.stderr and "allocate" not in coordinator.stderr

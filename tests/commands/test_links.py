@@ -94,7 +94,7 @@ def test_transfers_beyond_the_cap_wait_their_turn_and_no_agent_holds_two(start):
             list(first)
         with pytest.raises(grpc.RpcError, match="DEADLINE_EXCEEDED"):
             next(b.call("Download", theirs, timeout=0.3))
-        assert b.call("Heartbeat", pb.Nothing()) == pb.Nothing()
+        assert b.call("Heartbeat", pb.Pulse()).time_s > 0
         second.cancel()
         assert next(b.call("Download", theirs)).data
 

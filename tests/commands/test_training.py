@@ -143,7 +143,7 @@ def test_the_regression_example_learns(lowtide):
 def test_the_three_services_complete_a_run_through_redis(lowtide, office, redis_url, tmp_path):
     options = {"carbon": {"source": redis_url, "budget": "80%"}, "run": {"min_clients": 2}}
     coordinator = office("run.toml", "--out=out", "--json", **options)
-    join = lowtide("token --region PGE").ends().stdout
+    join = lowtide("token --region CAISO_PGE").ends().stdout
     first = lowtide("agent run.toml --index 0 --join", join)
     first.says("waits for its carbon feed")
     coordinator.waits_for("No carbon feed is publishing")
@@ -156,7 +156,7 @@ def test_the_three_services_complete_a_run_through_redis(lowtide, office, redis_
     )
     assert "libtorch" not in "".join(m.path for c in (coordinator, feed) for m in memory_maps(c))
 
-    second = lowtide("agent --index 1 --region SCE --name =b --profile raspberry-pi-4 --join", join)
+    second = lowtide("agent --index 1 --region CAISO_SCE --name =b --profile raspberry-pi-4 --join", join)
     summary = coordinator.summary()
     assert (summary["rounds"], summary["finished"], summary["corrupt"]) == (4, True, None)
     assert summary["accuracy"] > 0.3 and summary["carbon_g"] <= summary["budget_g"]

@@ -60,7 +60,7 @@ def write_trace(folder, regions):
     (folder / "grid.csv").write_text("\n".join(["timestamp,region,gco2_per_kwh", *rows]))
 
 
-def hello(name, model, *, samples=10, heldout=3, region="flat", buffers=()):
+def hello(name, model, *, samples=10, heldout=3, region="flat", buffers=(), profile=PROFILE, meter=""):
     tensors = [
         TensorSpec(
             name=key, shape=a.shape, dtype=a.dtype.name, role="buffer" if key in buffers else "trainable"
@@ -70,7 +70,8 @@ def hello(name, model, *, samples=10, heldout=3, region="flat", buffers=()):
     client = Client(
         name=name,
         region=region,
-        profile=PROFILE,
+        profile=profile,
+        meter=meter,
         samples=samples,
         heldout_samples=heldout,
         flops_per_sample=1e9,

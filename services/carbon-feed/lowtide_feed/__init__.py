@@ -1,1 +1,1 @@
-"""The carbon feed: grid history replayed into Redis."""
+"""The carbon feed: grid history or a live provider's figures, published in Redis."""

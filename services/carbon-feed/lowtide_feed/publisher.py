@@ -1,4 +1,4 @@
-"""Bringing Redis up to the replay's clock, one transaction at a time.
+"""Bringing Redis up to a supply's clock, one transaction at a time.
 
 Each transaction starts from what Redis holds, not from what was last sent. So a repeat adds nothing, and
 the same code fills a Redis that is new, came back empty or came back from an old snapshot.
@@ -11,20 +11,24 @@ from uuid import uuid4
 
 from redis.client import Pipeline
 
+from lowtide.carbon import Trace
 from lowtide.carbon.redis_layout import (
+    KEPT_S,
     LEASE_KEY,
     STATE_KEY,
     STREAM_PREFIX,
     FeedState,
     decode_entry,
     encode_entry,
+    entry_id,
     parse_state,
     stream_key,
 )
 from lowtide.carbon.redis_link import RedisLink
+from lowtide.carbon.series import Series
 from lowtide.errors import LowtideError
+from lowtide.units import WEEK_S
 from lowtide_feed.lease import Lease
-from lowtide_feed.replay import Replay, digest, same_replay
 from lowtide_feed.settings import FeedSettings
 
 
@@ -32,11 +36,10 @@ class Publisher:
     """Blocks on Redis. Call it from one thread at a time."""
 
     def __init__(self, settings: FeedSettings) -> None:
-        self._settings = settings
-        self._digest = digest(settings.trace)
+        self._supply = settings.supply
         self._link = RedisLink(settings.redis_url)
         self._lease = Lease(self._link.name)
-        self._replay: Replay | None = None
+        self._has_tried = False
         self.redis_name = self._link.name
         self.entries_published = 0
 
@@ -44,16 +47,17 @@ class Publisher:
         """Publish all that is due when the monotonic clock shows `real_s`."""
         with self._watching() as (pipeline, lease_text, state_text):
             self._lease.check(lease_text)
-            found = self._parsed(state_text)
-            replay = self._replay = self._replay or self._begin(found, real_s)
-            state = self._next_state(found, replay, replay.time_s(real_s))
+            found, trace, self._has_tried = self._parsed(state_text), self._supply.trace, True
+            state = self._next_state(found, trace, real_s)
             goes_on = found is not None and found.generation == state.generation
             held_s = self._latest_starts_s(state.regions) if goes_on else {}
             stale = [] if goes_on else list(pipeline.scan_iter(STREAM_PREFIX + "*", count=10_000))
             pipeline.multi()
             for key in stale:
                 pipeline.delete(key)
-            added = sum(self._add(pipeline, replay, r, held_s.get(r, -1.0), state) for r in state.regions)
+            added = sum(
+                _add(pipeline, r, series, held_s.get(r, -1.0), state) for r, series in trace.series.items()
+            )
             pipeline.set(STATE_KEY, state.model_dump_json())
             self._lease.renew(pipeline)
             pipeline.execute()
@@ -62,7 +66,7 @@ class Publisher:
 
     def close(self) -> None:
         """Give up the lease, so that readers and the next feed need not wait for it to lapse."""
-        if self._replay is not None:
+        if self._has_tried:
             with suppress(LowtideError), self._watching() as (pipeline, lease_text, _):
                 if self._lease.is_mine(lease_text):
                     pipeline.multi()
@@ -84,26 +88,17 @@ class Publisher:
             return parse_state(state_text or "", self.redis_name)
         return None
 
-    def _begin(self, found: FeedState | None, real_s: float) -> Replay:
-        settings = self._settings
-        if found and same_replay(found, self._digest, settings.start_s):
-            start_s, from_s = found.start_s, found.time_s
-        else:
-            start_s = from_s = (
-                settings.trace.default_start_s if settings.start_s is None else settings.start_s
-            )
-        return Replay(start_s=start_s, from_s=from_s, from_real_s=real_s, speed=settings.speed)
-
-    def _next_state(self, found: FeedState | None, replay: Replay, time_s: float) -> FeedState:
-        if found and same_replay(found, self._digest, replay.start_s) and found.time_s <= time_s:
-            return found.model_copy(update={"time_s": time_s})
+    def _next_state(self, found: FeedState | None, trace: Trace, real_s: float) -> FeedState:
+        (start_s, time_s), digest = self._supply.clock(found, real_s), self._supply.digest
+        same = found and (found.digest, found.start_s) == (digest, start_s) and found.time_s <= time_s
         return FeedState(
             time_s=time_s,
-            regions=sorted(self._settings.trace.series),
-            provenance=self._settings.trace.provenance,
-            generation=uuid4().hex,
-            trace_digest=self._digest,
-            start_s=replay.start_s,
+            regions=sorted(trace.series),
+            provenance=trace.provenance,
+            generation=found.generation if found and same else uuid4().hex,
+            digest=digest,
+            start_s=start_s,
+            forecasts={region: series.rows().tolist() for region, series in self._supply.forecasts.items()},
         )
 
     def _latest_starts_s(self, regions: list[str]) -> dict[str, float]:
@@ -113,13 +108,15 @@ class Publisher:
             latest = zip(regions, pipeline.execute(), strict=True)
         return {region: decode_entry(entries[0])[0] for region, entries in latest if entries}
 
-    def _add(self, pipeline: Pipeline, replay: Replay, region: str, held_s: float, state: FeedState) -> int:
-        """Queue the values that follow `held_s`, and count them."""
-        due = replay.due(self._settings.trace.series[region], state.time_s)
-        rows = due.rows()[due.starts_s > held_s].tolist()
-        for row in rows:
-            name, fields = encode_entry(*row)
-            pipeline.xadd(stream_key(region), fields, id=name)
-        if rows:
-            pipeline.xtrim(stream_key(region), maxlen=len(due), approximate=False)
-        return len(rows)
+
+def _add(pipeline: Pipeline, region: str, series: Series, held_s: float, state: FeedState) -> int:
+    """Queue the values that follow `held_s`, and count them. A stream begins a week before the start."""
+    due = series.recent(state.time_s, min(KEPT_S, state.time_s - state.start_s + WEEK_S))
+    rows = due.rows()[due.starts_s > held_s].tolist()
+    for row in rows:
+        name, fields = encode_entry(*row)
+        pipeline.xadd(stream_key(region), fields, id=name)
+    if rows:
+        oldest = entry_id(min(due.starts_s[0], state.time_s - KEPT_S + 1))
+        pipeline.xtrim(stream_key(region), minid=oldest, approximate=False)
+    return len(rows)

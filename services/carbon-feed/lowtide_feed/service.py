@@ -18,12 +18,12 @@ from lowtide_feed.status import FeedStatus, metrics
 
 __all__ = ["FeedSettings", "serve"]
 
-_TICK_S = 0.1
+_LEASE_POLL_S = 0.1
 _log = logging.getLogger(__name__)
 
 
 async def serve(settings: FeedSettings, ready: Callable[[str], None]) -> None:
-    """Replay the trace until cancelled. `ready` gets the HTTP address once readers can begin."""
+    """Publish until cancelled. `ready` gets the HTTP address once readers can begin."""
     feed = _Feed(settings)
     app = service_app("Lowtide carbon feed", lambda: metrics(feed.status()))
 
@@ -33,11 +33,11 @@ async def serve(settings: FeedSettings, ready: Callable[[str], None]) -> None:
         return feed.status()
 
     try:
-        async with serve_http(app, addresses.parse(settings.http)) as bound:
+        async with serve_http(app, addresses.parse(settings.http)) as bound, settings.supply.running():
             await feed.start()
             ready(f"http://{bound}")
             while True:
-                await asyncio.sleep(_TICK_S)
+                await asyncio.sleep(settings.supply.tick_s)
                 await feed.tick()
     finally:
         await feed.close()
@@ -45,7 +45,7 @@ async def serve(settings: FeedSettings, ready: Callable[[str], None]) -> None:
 
 class _Feed:
     def __init__(self, settings: FeedSettings) -> None:
-        self._settings = settings
+        self._supply = settings.supply
         self._publisher = Publisher(settings)
         # With one thread, closing waits its turn behind a write that cancelling cannot stop.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="feed")
@@ -64,7 +64,7 @@ class _Feed:
                 if time.monotonic() > give_up_real_s:
                     raise LowtideError(f"A lease at {self._publisher.redis_name} never lapsed.") from None
                 self._problem = str(waiting)
-                await asyncio.sleep(_TICK_S)
+                await asyncio.sleep(_LEASE_POLL_S)
 
     async def tick(self) -> None:
         was_failing = self._problem is not None
@@ -87,18 +87,19 @@ class _Feed:
         await asyncio.wrap_future(closed)
 
     def status(self) -> FeedStatus:
-        trace, time_s = self._settings.trace, self._time_s
+        trace, time_s = self._supply.trace, self._time_s
         return FeedStatus(
             state="starting" if time_s is None else "retrying" if self._problem else "publishing",
             problem=self._problem,
-            trace=trace.name,
+            region_problems=dict(self._supply.problems),
+            source=trace.name,
             redis=self._publisher.redis_name,
             provenance=trace.provenance,
-            speed=self._settings.speed,
+            speed=self._supply.speed,
             time=None if time_s is None else format_time(time_s),
             time_s=time_s,
             lag_s=time.monotonic() - self._published_real_s,
-            past_end=time_s is not None and time_s >= trace.end_s,
+            past_end=trace.provenance.origin == "replayed" and time_s is not None and time_s >= trace.end_s,
             entries_published=self._publisher.entries_published,
             failures=self._failures,
             readings={} if time_s is None else dict(TraceSource(trace).grid(time_s).readings),

@@ -1,26 +1,41 @@
-"""What a feed is asked to do."""
+"""What a feed is asked to do, and what it needs of the thing that it publishes."""
 
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from lowtide.carbon import Trace
-from lowtide.errors import LowtideError
+from lowtide.carbon.redis_layout import FeedState
+from lowtide.carbon.series import Series
 
-MAX_SPEED = 1_000_000
+
+class Supply(Protocol):
+    speed: float  # grid seconds per real second
+    tick_s: float  # between publications
+
+    @property
+    def trace(self) -> Trace: ...
+
+    @property
+    def digest(self) -> str:
+        """A feed goes on with the streams that it finds only if this is the same."""
+
+    @property
+    def forecasts(self) -> Mapping[str, Series]: ...
+
+    @property
+    def problems(self) -> Mapping[str, str]:
+        """Why a region is getting no new values."""
+
+    def clock(self, found: FeedState | None, real_s: float) -> tuple[float, float]:
+        """The grid time of its start, and that when the monotonic clock shows `real_s`."""
+
+    def running(self) -> AbstractAsyncContextManager[None]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
 class FeedSettings:
-    trace: Trace
+    supply: Supply
     redis_url: str = field(repr=False)  # may hold a password
-    speed: float  # grid seconds per real second
-    start_s: float | None  # None: where the last feed of this trace stopped, else the trace's default
     http: str
-
-    def __post_init__(self) -> None:
-        if not 0 < self.speed <= MAX_SPEED:
-            raise LowtideError(
-                f"The speed is in grid seconds per real second, above 0 and at most {MAX_SPEED}. "
-                f"It cannot be {self.speed:g}."
-            )
-        if self.start_s is not None:
-            self.trace.check_start(self.start_s)

@@ -14,7 +14,8 @@ from lowtide.units import JOULES_PER_KWH
 class FeedStatus(BaseModel):
     state: Literal["starting", "publishing", "retrying"]
     problem: str | None
-    trace: str
+    region_problems: dict[str, str]  # why a provider is giving no new values
+    source: str
     redis: str
     provenance: Provenance
     speed: float
@@ -32,6 +33,11 @@ def metrics(status: FeedStatus) -> Iterator[Metric]:
         ("publishing", "1 if the last write to Redis succeeded.", status.state == "publishing"),
         ("grid_time_seconds", "The grid time last published.", status.time_s),
         ("lag_seconds", "Real time since the published grid time was current.", status.lag_s),
+        (
+            "failing_regions",
+            "Regions for which the provider's last answer was no use.",
+            len(status.region_problems),
+        ),
         ("speed_ratio", "Grid seconds per real second.", status.speed),
     ]
     for name, meaning, value in gauges:

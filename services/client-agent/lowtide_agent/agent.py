@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Protocol
 
 from lowtide import addresses, allocator, wire
 from lowtide.databases import is_disk_trouble
-from lowtide.messages import Hello, Job, Report
+from lowtide.messages import Battery, Job, Report
 from lowtide.units import format_bytes, format_joules, format_time
-from lowtide.weights.model import Model
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide.worker.outbox import Answer, Outbox, Reader
 from lowtide_agent import connection, metering
@@ -23,6 +21,7 @@ from lowtide_agent.attempts import attempt
 from lowtide_agent.connection import Connection
 from lowtide_agent.line import JobClosed, Route
 from lowtide_agent.model_copy import ModelCopy
+from lowtide_agent.works import Works
 
 # An agent that may sleep first waits this long, in case another job is on its way.
 LINGER_S = 1.0
@@ -31,14 +30,8 @@ DISK_POLL_S = 2.0
 SPARE_DISK_BYTES = 1 << 20
 
 
-class Works(Protocol):
-    """What an agent needs of a worker."""
-
-    hello: Hello
-
-    def model(self) -> Model: ...
-
-    def run(self, job: Job, snapshot: Reader, residual: Reader, downloaded_bytes: int) -> Answer: ...
+class _Flat(Exception):
+    """The battery is at its reserve."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +43,10 @@ class Agent:
     sleep_s: float = 0.0
     monthly_cap_bytes: int | None = None
     counts_deaths: bool = True  # unless it only ever dies along with its coordinator
+    battery: Callable[[], Battery | None] = lambda: None  # what it may spend, unless it is on mains power
+
+    def has_charge(self) -> bool:
+        return (spare := self.battery()) is None or spare.charge_j > 0
 
     def serve(self, route: Route) -> bool:
         """Work through run after run, until the coordinator says that one was its last.
@@ -98,7 +95,7 @@ class _Service:
         if meter:
             route, pause_s = route.model_copy(update={"address": meter.address}), metering.LONGEST_PAUSE_S
         try:
-            with closing(Connection(route, self._request, self._tell, pause_s)) as link:
+            with closing(Connection(route, self._request, self._tell, pause_s, self._agent.battery)) as link:
                 if ended := self._work(link):
                     return ended
             time.sleep(self._agent.sleep_s)
@@ -181,18 +178,31 @@ class _Service:
 
         def work(residual: Reader) -> Answer:
             nonlocal answer
+            if not agent.has_charge():
+                raise _Flat
             if self._meter and not self._meter.fits(job):
                 raise self._meter.rule_out(job)
             link.persist(
                 lambda line: self._model.bring_to(job, instruction.download, partial(line.download, ref))
             )
-            run = partial(agent.worker.run, job, self._model.read, residual, self._model.downloaded_bytes)
+            run = partial(
+                agent.worker.run,
+                job,
+                self._model.read,
+                residual,
+                self._model.downloaded_bytes,
+                agent.has_charge,
+            )
             answer = attempt(agent.folder, f"{ref.run_id}/{job.id}", run) if agent.counts_deaths else run()
             return answer
 
         try:
             answer = self._outbox(instruction.run_id, job.client).answer(job, work)
         except JobClosed:
+            return
+        except _Flat:
+            self._deliver(link, ref, job, answer)
+            link.redial()  # One that has declined a job gets no more until it joins again.
             return
         except (OSError, metering.Spent, metering.CapTooLow):
             # Work that is done counts even if it cannot be kept. Otherwise the job is declined.
@@ -210,5 +220,8 @@ class _Service:
         except JobClosed:
             outcome = "already closed"
         energy = f"{format_joules(answer.report.energy_j)} ({answer.report.energy_kind})"
-        done = "declined" if answer.report.declined else f"{energy}, {outcome}"
+        early = f", {answer.report.steps_left} of {job.steps} steps left undone" * bool(
+            answer.report.steps_left
+        )
+        done = "declined" if answer.report.declined else f"{energy}{early}, {outcome}"
         self._agent.note(f"Round {job.round}, {job.kind} job {job.id}: {done}.")

@@ -5,8 +5,10 @@ import random
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import TypeVar
 
+from lowtide.messages import Battery
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide_agent.line import Cut, JobClosed, Line, Route
 
@@ -38,12 +40,13 @@ class Connection:
         request: Callable[[], pb.JoinRequest],
         tell: Callable[[str], None],
         longest_pause_s: float = LONGEST_PAUSE_S,
+        battery: Callable[[], Battery | None] = lambda: None,
     ) -> None:
-        self._route = route
+        self._dial = partial(Line, route, battery)
         self._request = request
         self._tell = tell  # why the line is down, or nothing once it is up
         self._longest_pause_s = longest_pause_s
-        self._line = Line(route)
+        self._line = self._dial()
         self._inbox: queue.SimpleQueue[pb.Instruction | Exception] = queue.SimpleQueue()
         self._over = threading.Event()
         self._in_hand: set[tuple[str, int]] = set()  # jobs in the inbox, and the one last taken from it
@@ -94,7 +97,7 @@ class Connection:
                 self._inbox.put(error)
                 self._over.set()
             if not self._over.wait(next(waits_s)):
-                self._line = Line(self._route)
+                self._line = self._dial()
 
     def _hear(self, instruction: pb.Instruction) -> None:
         self._tell("")

@@ -61,20 +61,26 @@ def _ask(route: Route, request: pb.EnrolRequest) -> None:
         time.sleep(pause_s)
 
 
-def enrol(folder: Path, name: str, invited: pb.Invitation, address: str | None = None) -> Route:
-    """Giving the same join string again does nothing, even once it has expired."""
-    route = Route(
+def route_of(invited: pb.Invitation, address: str | None = None) -> Route:
+    """It is good only for enrolling."""
+    return Route(
         address=str(addresses.parse(address or invited.address)),
         authority=invitation.authority_pem(invited),
         server_name=invited.server_name,
-        credential=_credential(folder, invited.secret),
+        credential=invited.secret,
     )
+
+
+def enrol(folder: Path, name: str, invited: pb.Invitation, address: str | None = None) -> Route:
+    """Giving the same join string again does nothing, even once it has expired."""
+    inviting = route_of(invited, address)
+    route = inviting.model_copy(update={"credential": _credential(folder, invited.secret)})
     old = saved(folder)
     previous = old.credential if old and old.authority == route.authority else ""
     if previous != route.credential:
         request = pb.EnrolRequest(
             protocol=wire.PROTOCOL_VERSION, name=name, credential=route.credential, previous=previous
         )
-        _ask(route.model_copy(update={"credential": invited.secret}), request)
+        _ask(inviting, request)
     files.write_secret(folder / _ROUTE, route.model_dump_json())
     return route

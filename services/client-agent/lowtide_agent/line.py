@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal
 
@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from lowtide import wire
 from lowtide.errors import LowtideError
+from lowtide.messages import Battery
 from lowtide.tensors import digest
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide.wire import coordinator_pb2_grpc as pb_grpc
@@ -55,7 +56,8 @@ def _parts(ref: pb.JobRef, payload: bytes, offset: int, most_bytes: int) -> Iter
 
 
 class Line:
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, battery: Callable[[], Battery | None] = lambda: None) -> None:
+        self._battery = battery
         trust = grpc.ssl_channel_credentials(route.authority.encode())
         options = [*wire.CHANNEL_OPTIONS, ("grpc.ssl_target_name_override", route.server_name)]
         self._channel = grpc.secure_channel(f"dns:///{route.address}", trust, options)
@@ -75,13 +77,17 @@ class Line:
 
     def join(self, request: pb.JoinRequest) -> Iterator[pb.Instruction]:
         threading.Thread(target=self._beat, daemon=True).start()
+        request.MergeFrom(pb.JoinRequest(battery=self._spare()))
         with self._calling():
             yield from self._stub.Join(request, metadata=self._proof, compression=grpc.Compression.Gzip)
 
-    def heartbeat(self) -> None:
+    def heartbeat(self) -> float:
+        """Gives the coordinator's time."""
         with self._calling():
-            self._stub.Heartbeat(pb.Nothing(), metadata=self._proof, timeout=wire.HEARTBEAT_S)
+            pulse = pb.Pulse(battery=self._spare())
+            echo = self._stub.Heartbeat(pulse, metadata=self._proof, timeout=wire.HEARTBEAT_S)
         self._heard_s = time.monotonic()
+        return echo.time_s
 
     def download(self, ref: pb.JobRef, held_digest: str, offset: int) -> Iterator[bytes]:
         with self._calling():
@@ -93,7 +99,9 @@ class Line:
     def submit(self, ref: pb.JobRef, answer: Answer, *, retry: bool = False) -> str:
         """Send as much of an answer as the coordinator lacks. Gives the reason if it was refused."""
         payload = answer.payload
-        submission = pb.Submission(job=ref, report=wire.to_proto(answer.report, pb.Report))
+        submission = pb.Submission(
+            job=ref, report=wire.to_proto(answer.report, pb.Report), battery=self._spare()
+        )
         if len(payload) <= (wire.SMALLEST_CHUNK_BYTES if retry else wire.SMALL_BYTES):
             submission.payload = payload
         else:
@@ -104,6 +112,9 @@ class Line:
         if receipt.closed:
             raise JobClosed
         return receipt.refusal
+
+    def _spare(self) -> pb.Battery | None:
+        return wire.to_proto(battery, pb.Battery) if (battery := self._battery()) else None
 
     def _upload(self, ref: pb.JobRef, payload: bytes, offset: int) -> None:
         """A few seconds' worth. Any more would fill the link's buffers, and hold heartbeats up."""

@@ -147,6 +147,8 @@ class Desk:
             last_seen=format_time(left_s) if left_s and not session else None,
             region=client.region if client else None,
             samples=client.samples if client else None,
+            meter=(client.meter or None) if client else None,
+            battery=round(session.battery.level, 2) if session and session.battery else None,
             in_run=None,
             reason="",
         )

@@ -199,6 +199,7 @@ class Dispatcher:
     async def _advance(self) -> list[Job] | Wait | None:
         async with self._door:
             hold = PAUSED if self._state == "paused" else None
+            self.run.batteries = self.presence.batteries()
             return await self.thread.call(self._advance_within_cap, self.presence.available(), hold)
 
     async def _settle(self) -> None:

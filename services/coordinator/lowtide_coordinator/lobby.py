@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from lowtide.messages import Client, Job
+from lowtide.messages import Battery, Client, Job
 
 # Joining costs the coordinator far more than the agent, so each may do it only so often.
 JOINS_AT_ONCE = 60
@@ -37,6 +37,7 @@ class Hangup:
 class Session:
     client: Client
     instance: str
+    battery: Battery | None = None  # as it last said
     queue: asyncio.Queue[Welcome | Job | End | Hangup] = field(default_factory=asyncio.Queue)
     refusal: str = ""  # why it is not in the present run
 

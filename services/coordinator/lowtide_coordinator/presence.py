@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 
 from lowtide.engine import Wait
-from lowtide.messages import Client, TaskShape
+from lowtide.messages import Battery, Client, TaskShape
 from lowtide.run import Run
 from lowtide.settings import RunSection
 from lowtide_coordinator.lobby import Hangup, Session
@@ -23,6 +23,7 @@ class Presence:
         self._sleep_s = {client.name: client.sleep_s for client in known if client.sleep_s}
         self._left_s: dict[str, float] = {}
         self._resting: set[str] = set()
+        self._latest: dict[str, Session] = {}  # which outlasts a sleep
         self.refused: dict[str, tuple[Session, TaskShape]] = {}
         self.obstacle: Wait | None = None  # that keeps every agent from joining
 
@@ -32,7 +33,7 @@ class Presence:
             self._joined_s = time.monotonic()
         self.forget(client.name)
         self.obstacle = None
-        self.sessions[client.name] = session
+        self.sessions[client.name] = self._latest[client.name] = session
         self.expected.add(client.name)
         if client.sleep_s:
             self._sleep_s[client.name] = client.sleep_s
@@ -58,6 +59,7 @@ class Presence:
 
     def forget(self, name: str) -> None:
         self.sessions.pop(name, None)
+        self._latest.pop(name, None)
         self._sleep_s.pop(name, None)
         self.expected.discard(name)
         self.wake(name)
@@ -85,6 +87,9 @@ class Presence:
 
     def available(self) -> set[str]:
         return (self.sessions.keys() - self._resting) | self.asleep()
+
+    def batteries(self) -> dict[str, Battery]:
+        return {name: session.battery for name, session in self._latest.items() if session.battery}
 
     def gathering(self, run: Run) -> Wait | None:
         """Why a run that has just been opened should not go on yet."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from lowtide import addresses, wire
 from lowtide.addresses import Address
 from lowtide.engine import Refused
-from lowtide.messages import Hello, Job, Name, Report
+from lowtide.messages import Battery, Hello, Job, Name, Report
 from lowtide.run import Arrival
 from lowtide.validation import explain
 from lowtide.wire import coordinator_pb2 as pb
@@ -70,6 +71,10 @@ def _spooling(dispatcher: Dispatcher) -> Iterator[None]:
         raise
 
 
+def _battery(message: pb.JoinRequest | pb.Pulse | pb.Submission) -> Battery | None:
+    return wire.from_proto(message.battery, Battery) if message.HasField("battery") else None
+
+
 class Service(pb_grpc.CoordinatorServicer):
     def __init__(self, scheduler: Scheduler, lobby: Lobby) -> None:
         self._scheduler, self._roster, self._lobby = scheduler, scheduler.roster, lobby
@@ -88,15 +93,18 @@ class Service(pb_grpc.CoordinatorServicer):
             _check_protocol(request.protocol)
             if (hello := wire.from_proto(request.hello, Hello)).client.name != name:
                 raise Refused(f"Its credential is that of {name!r}.")
-        with self._lobby.visit(session := Session(hello.client, request.instance[:64])):
+            session = Session(hello.client, request.instance[:64], _battery(request))
+        with self._lobby.visit(session):
             async with aclosing(seating.instructions(self._scheduler, hello, session)) as items:
                 async for item in items:
                     if isinstance(item, Hangup):
                         await context.abort(_HANGUPS[item.kind], item.text)
                     await context.write(item)
 
-    async def Heartbeat(self, request: pb.Nothing, context: Context) -> pb.Nothing:
-        return pb.Nothing()
+    async def Heartbeat(self, request: pb.Pulse, context: Context) -> pb.Echo:
+        async with _answering(context):
+            await self._note_battery(request, context)
+        return pb.Echo(time_s=time.time())
 
     async def Download(self, request: pb.DownloadRequest, context: Context) -> None:  # type: ignore[override]
         async with _answering(context):
@@ -109,6 +117,7 @@ class Service(pb_grpc.CoordinatorServicer):
 
     async def Submit(self, request: pb.Submission, context: Context) -> pb.Receipt:
         async with _answering(context):
+            await self._note_battery(request, context)
             if found := await self._open_job(request.job, context):
                 return await self._settle(*found, request)
         return pb.Receipt(closed=True)
@@ -140,6 +149,10 @@ class Service(pb_grpc.CoordinatorServicer):
         if isinstance(payload, int):
             return pb.Receipt(upload_from=payload)
         return pb.Receipt(refusal=await dispatcher.receive(job, Arrival(job.id, report, payload)))
+
+    async def _note_battery(self, message: pb.Pulse | pb.Submission, context: Context) -> None:
+        if session := self._lobby.sessions.get(await self._caller(context)):
+            session.battery = _battery(message)
 
     async def _caller(self, context: Context) -> str:
         """Asked again, since a call can begin long before its message comes."""

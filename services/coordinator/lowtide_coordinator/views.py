@@ -33,6 +33,8 @@ class AgentView(BaseModel):
     last_seen: str | None  # if it has left since the coordinator started
     region: str | None
     samples: int | None
+    meter: str | None  # None if its energy is modelled
+    battery: float | None  # its charge above the reserve, from 0 to 1; None on mains power
     in_run: Literal["working", "waiting", "excluded", "refused"] | None
     reason: str  # the screen's, or why the run refused it
 

@@ -1,8 +1,9 @@
-"""Tomorrow's intensity from the past week alone: the usual day, plus today's fading departure from it."""
+"""Tomorrow's intensity: a provider's forecast, or the usual day plus today's fading departure from it."""
 
 import numpy as np
 
 from lowtide.carbon.grid import Floats, Grid
+from lowtide.carbon.series import Series
 from lowtide.units import HOUR_S
 
 HOURS = 24
@@ -12,8 +13,18 @@ _PERSISTENCE = 0.9  # of a departure, from one hour to the next
 
 def forecast(grid: Grid, region: str) -> Floats:
     """gCO2/kWh for 24 hours, starting with the present one. With no history it is flat."""
+    expected = _from_the_past_week(grid, region)
+    if region in grid.forecasts and not grid.reading(region).fixed:
+        given = Series.from_rows(grid.forecasts[region])
+        for hour in range(1, HOURS):
+            value = given.at(grid.time_s + hour * HOUR_S)
+            expected[hour] = expected[hour] if value is None else value
+    return expected
+
+
+def _from_the_past_week(grid: Grid, region: str) -> Floats:
     reading = grid.reading(region)
-    if region not in grid.weeks or reading.week_mean is None:
+    if reading.fixed or region not in grid.weeks or reading.week_mean is None:
         return np.full(HOURS, reading.gco2_per_kwh)
     starts_s, values = grid.weeks[region]
     hours_ago = (grid.time_s - starts_s) // HOUR_S

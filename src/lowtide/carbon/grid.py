@@ -14,6 +14,7 @@ Scope = Literal["direct", "life-cycle", "unstated"]
 
 OFF_GRID = "off-grid"  # the region of a client that makes its own zero-carbon power
 UNKNOWN_GCO2_PER_KWH = 1000.0  # about what a coal plant emits
+MAX_GCO2_PER_KWH = 100_000.0
 _UNKNOWN_MARKUP = 1.1
 
 
@@ -40,6 +41,11 @@ class Reading:
     week_mean: float | None = None
     week_low: float | None = None
     week_high: float | None = None
+    fixed: bool = False
+
+    @classmethod
+    def fixed_at(cls, value: float) -> "Reading":
+        return cls(value, True, value, value, value, fixed=True)
 
 
 @dataclass(frozen=True)
@@ -51,15 +57,24 @@ class Grid:
     provenance: Provenance
     # Each region's known values of the past week: when they started, and what they were.
     weeks: Mapping[str, tuple[Floats, Floats]] = field(compare=False, repr=False)
+    # A live provider's own forecasts, as rows of start, end and intensity.
+    forecasts: Mapping[str, Floats] = field(default_factory=dict, compare=False, repr=False)
 
     def reading(self, region: str) -> Reading:
         """The region's reading. One that the source lacks is unknown, and priced high."""
         if region == OFF_GRID:
-            return Reading(0.0, True, 0.0, 0.0, 0.0)
+            return Reading.fixed_at(0.0)
         if region in self.readings:
             return self.readings[region]
         known = (reading.gco2_per_kwh for reading in self.readings.values() if reading.known)
         return Reading(unknown_price(known), known=False)
+
+    def kind(self, region: str) -> str:
+        """Where the region's reading comes from."""
+        reading = self.reading(region)
+        if reading.fixed:
+            return OFF_GRID if region == OFF_GRID else "fixed"
+        return str(self.provenance) if reading.known else "estimated"
 
 
 def unknown_price(known_gco2_per_kwh: Iterable[float]) -> float:

@@ -24,7 +24,7 @@ def open_source(source: str, base: Path) -> Source:
 def open_trace(source: str, base: Path) -> Trace:
     """Read "bundled", or a trace file relative to `base`."""
     if "://" in source:
-        raise LowtideError(f"A trace is a .csv or .csv.gz file, or {BUNDLED!r}. It cannot be a URL.")
+        raise LowtideError(f"A trace is a .csv or .json file, or {BUNDLED!r}. It cannot be a URL.")
     if source == BUNDLED:
         return replace(read_trace(_BUNDLED_FILE), name=BUNDLED)
     return read_trace(base / (Path.home() / source[2:] if source.startswith("~/") else source))

@@ -30,8 +30,9 @@ class FeedState(_Versioned, frozen=True):
     regions: list[str]
     provenance: Provenance
     generation: str  # changes when the streams start afresh, which voids what readers have kept
-    trace_digest: str
+    digest: str  # of the trace, or of what a provider is asked for
     start_s: float
+    forecasts: dict[str, list[tuple[float, float, float]]] = {}  # a provider's: start, end and intensity
 
 
 def parse_state(text: str, redis_name: str) -> FeedState:

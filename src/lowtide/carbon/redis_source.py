@@ -1,7 +1,7 @@
 """Carbon data that a feed publishes in Redis. The feed owns grid time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,10 +18,8 @@ from lowtide.carbon.redis_layout import (
     stream_key,
 )
 from lowtide.carbon.redis_link import RedisLink
-from lowtide.carbon.series import Series, grid_at
+from lowtide.carbon.series import NOTHING, Series, grid_at
 from lowtide.carbon.source import SourceUnavailable
-
-_NOTHING = Series.from_rows(np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,8 @@ class _Copy:
     series: Mapping[str, Series]
 
     def leads_to(self, state: FeedState) -> bool:
-        return state.generation == self.state.generation and state.time_s >= self.state.time_s
+        same = (state.generation, state.regions) == (self.state.generation, self.state.regions)
+        return same and state.time_s >= self.state.time_s
 
 
 class RedisSource:
@@ -46,12 +45,16 @@ class RedisSource:
     def regions(self) -> list[str]:
         return sorted(self._state().regions)
 
+    def start_s(self, wanted_s: float | None) -> None:
+        return None
+
     def now(self) -> float:
         return self._state().time_s
 
     def grid(self, time_s: float) -> Grid:
         copy = self._copy = (self._copy and self._extend(self._copy)) or self._read_all()
-        return grid_at(time_s, copy.series, copy.state.provenance)
+        forecasts = {region: np.array(rows) for region, rows in copy.state.forecasts.items()}
+        return replace(grid_at(time_s, copy.series, copy.state.provenance), forecasts=forecasts)
 
     def close(self) -> None:
         self._link.close()
@@ -61,7 +64,7 @@ class RedisSource:
 
     def _read_all(self) -> _Copy:
         state = self._state()
-        if copy := self._extend(_Copy(state, dict.fromkeys(state.regions, _NOTHING))):
+        if copy := self._extend(_Copy(state, dict.fromkeys(state.regions, NOTHING))):
             return copy
         raise SourceUnavailable(f"The feed at {self.name} is starting over.")
 

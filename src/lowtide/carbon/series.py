@@ -1,7 +1,7 @@
 """One region's intensities over time, and the one way that any source turns them into a Grid."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,9 +18,12 @@ class Series:
     gco2_per_kwh: Floats
 
     @classmethod
-    def from_samples(cls, times_s: Floats, gco2_per_kwh: Floats) -> "Series":
-        """Hold each sample for the usual step. Times must rise, and NaN marks a gap."""
-        ends_s = np.minimum(times_s + _usual_step_s(times_s), np.append(times_s[1:], np.inf))
+    def from_samples(
+        cls, times_s: Floats, gco2_per_kwh: Floats, steps_s: Floats | float | None = None
+    ) -> "Series":
+        """Hold each sample for its step, or the usual one. Times must rise, and NaN marks a gap."""
+        steps_s = usual_step_s(times_s) if steps_s is None else steps_s
+        ends_s = np.minimum(times_s + steps_s, np.append(times_s[1:], np.inf))
         known = ~np.isnan(gco2_per_kwh)
         return cls(times_s[known], ends_s[known], gco2_per_kwh[known])
 
@@ -46,6 +49,29 @@ class Series:
             first -= 1
         return Series(self.starts_s[first:stop], self.ends_s[first:stop], self.gco2_per_kwh[first:stop])
 
+    def integral(self, times_s: Floats) -> Floats:
+        """Of its values over time, from its start up to each of `times_s`."""
+        if not len(self):
+            return np.zeros(len(times_s))
+        parts = self.gco2_per_kwh * (self.ends_s - self.starts_s)
+        sums = np.append(0.0, parts.cumsum())
+        edges_s, at_edges = (
+            np.column_stack([self.starts_s, self.ends_s]),
+            np.column_stack([sums[:-1], sums[1:]]),
+        )
+        return np.asarray(np.interp(times_s, edges_s.ravel(), at_edges.ravel()))
+
+    def means(self, edges_s: Floats) -> Floats:
+        """Between each edge and the next, or NaN where it has no value."""
+        known_s = np.diff(replace(self, gco2_per_kwh=np.ones(len(self))).integral(edges_s))
+        means: Floats = np.diff(self.integral(edges_s)) / np.where(known_s > 1e-3, known_s, np.nan)
+        return means
+
+    def gaps(self) -> Floats:
+        """A row of start and end for each stretch between two values."""
+        between = np.column_stack([self.ends_s[:-1], self.starts_s[1:]])
+        return between[between[:, 0] < between[:, 1]]
+
     def _count_until(self, time_s: float) -> int:
         return int(self.starts_s.searchsorted(time_s, side="right"))
 
@@ -53,7 +79,10 @@ class Series:
         return index >= 0 and bool(time_s < self.ends_s[index])
 
 
-def _usual_step_s(times_s: Floats) -> float:
+NOTHING = Series.from_rows(np.empty(0))
+
+
+def usual_step_s(times_s: Floats) -> float:
     """The commonest spacing. A tie goes to the shortest, which leaves a gap where there is doubt."""
     steps_s, counts = np.unique(np.diff(times_s), return_counts=True)
     return float(steps_s[counts.argmax()]) if len(steps_s) else HOUR_S

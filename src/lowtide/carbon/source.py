@@ -20,6 +20,9 @@ class Source(Protocol):
     def regions(self) -> list[str]:
         """The regions' names, sorted."""
 
+    def start_s(self, wanted_s: float | None) -> float | None:
+        """Where a run that keeps its own clock is to begin, or None if the source keeps the clock."""
+
     def now(self) -> float | None:
         """Grid time, or None if the source has no clock and the caller keeps one."""
 
@@ -36,6 +39,12 @@ class TraceSource:
 
     def regions(self) -> list[str]:
         return sorted(self.trace.series)
+
+    def start_s(self, wanted_s: float | None) -> float:
+        if wanted_s is None:
+            return self.trace.default_start_s
+        self.trace.check_start(wanted_s)
+        return wanted_s
 
     def now(self) -> float | None:
         return None

@@ -1,9 +1,10 @@
 """A history of grid intensities, held in memory."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from lowtide.carbon.grid import Provenance
+from lowtide.carbon.regions import not_among, resolve
 from lowtide.carbon.series import Series
 from lowtide.errors import LowtideError
 from lowtide.units import WEEK_S, format_time
@@ -11,7 +12,7 @@ from lowtide.units import WEEK_S, format_time
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """A series for each region. At least one of them has a value."""
+    """A series for each region. At least one has a value, unless they are live."""
 
     name: str
     series: Mapping[str, Series]
@@ -44,6 +45,14 @@ class Trace:
                 f"The start {format_time(time_s)} lies outside the grid history ({self.name}). "
                 f"Choose a start from {format_time(self.first_s)} to {format_time(self.last_s)}."
             )
+
+    def only(self, names: Iterable[str]) -> "Trace":
+        known, kept = [region for region, series in self.series.items() if len(series)], {}
+        for name in names:
+            if (region := resolve(name, known)) is None:
+                raise LowtideError(f"{self.name} has {not_among(name, known)}")
+            kept[region] = self.series[region]
+        return replace(self, series=kept)
 
     def _filled(self) -> list[Series]:
         return [series for series in self.series.values() if len(series)]

@@ -9,7 +9,7 @@ from lowtide.carbon import Grid
 from lowtide.engine import budgeting, downlink
 from lowtide.engine.failures import Failures
 from lowtide.engine.keeper import Keeper, Move
-from lowtide.engine.pricing import Pricing, Quote
+from lowtide.engine.pricing import Pricing, Quote, with_allowance
 from lowtide.engine.state import Broadcast, RoundRecord, Score, State, pool
 from lowtide.layout import Layout
 from lowtide.ledger import Entry, Ledger, Outcome
@@ -47,7 +47,7 @@ class Commit:
 
 class Books:
     def __init__(self, settings: Settings, methods: Methods, saved: Saved) -> None:
-        self.settings = settings
+        self.settings = settings.when_live() if saved.state.live else settings
         self.methods = methods
         self.payload = saved.payload
         self.state = saved.state
@@ -133,6 +133,8 @@ class Books:
                 return
             quote = self.pricing.quote(client, kind, steps[client.name] if steps else None)
             entry = self.pricing.entry(client, quote, grid, self.state)
+            if client.meter and min(self.ledger.available_g(), self.room_g) < math.inf:
+                entry = with_allowance(entry, client)
             able = self.has_charge(client, quote) and entry.reserved_g <= self.room_g
             if able and self.ledger.reserve(entry, keep_g=keep_g):
                 self.room_g -= entry.reserved_g

@@ -24,6 +24,17 @@ def whole_g(run: RunSection, pricing: Pricing, clients: Sequence[Client], grid: 
     return grams(jobs * job_j, fmean(means)) if means else None
 
 
+def baseline_g(run: RunSection, pricing: Pricing, clients: Sequence[Client], grid: Grid) -> float:
+    """One round of whole jobs for clients drawn at random, each at its region's mean for the past week."""
+
+    def job_g(client: Client) -> float:
+        reading = grid.reading(client.region)
+        mean = reading.gco2_per_kwh if reading.week_mean is None else reading.week_mean
+        return grams(pricing.quote(client, "train").energy_j, mean)
+
+    return min(run.clients_per_round, len(clients)) * fmean(map(job_g, clients))
+
+
 def budget_g(budget: Budget, state: State) -> float | None:
     if budget.share is None:
         return budget.grams

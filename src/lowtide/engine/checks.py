@@ -33,12 +33,13 @@ class Norms(NamedTuple):
     buffers: tuple[float, ...]
 
 
-def believed_j(report: Report, entry: Entry, client: Client, payload_bytes: int) -> float:
+def believed_j(report: Report, entry: Entry, client: Client, payload_bytes: int, whole_job_j: float) -> float:
     """A claim of energy, held between the least and the most that its job could have taken."""
-    under, over = (MOST_BELOW_MODEL, MOST_OVERRUN) if report.energy_kind == "measured" else (1, 1)
-    most_j = over * (
-        entry.reserved_j + entry.snapshot_j * (report.downloaded_bytes > entry.job.download_bytes)
-    )
+    measured = report.energy_kind == "measured"
+    under, over = (MOST_BELOW_MODEL, MOST_OVERRUN) if measured else (1, 1)
+    # A profile is made for training, and can be far out for the smaller jobs.
+    expected_j = max(entry.reserved_j, whole_job_j * (measured and entry.job.kind != "train"))
+    most_j = over * (expected_j + entry.snapshot_j * (report.downloaded_bytes > entry.job.download_bytes))
     flops = client.flops(trained=max(report.trained_samples, 0), scored=max(report.scored_samples, 0))
     least_j = client.profile.energy_j(flops, entry.job.download_bytes + payload_bytes) / under
     return min(max(report.energy_j, least_j), most_j)
@@ -48,6 +49,10 @@ def check_report(report: Report, job: Job, client: Client) -> None:
     most = client.most_trained(job)
     if job.kind == "train" and not 0 < report.trained_samples <= most:
         raise Refused(f"its sample count, {report.trained_samples}, is not from 1 to {most}")
+    if not 0 <= report.steps_left < max(job.steps, 1):
+        raise Refused(f"it left {report.steps_left} of its {job.steps} steps")
+    if job.kind != "train" and not 0 <= report.trained_samples <= most:
+        raise Refused(f"its sample count, {report.trained_samples}, is not from 0 to {most}")
     if not 0 <= report.scored_samples <= client.heldout_samples:
         raise Refused(f"it scored {report.scored_samples} samples, of {client.heldout_samples} held out")
     for name, value in (("loss", report.loss_rms), ("gradient norm", report.gradient_rms)):
@@ -76,22 +81,24 @@ def _check_delta(delta: Delta, packing: Packing) -> None:
 
 def _distance(values: Array, current: Array) -> float:
     """To three figures, since each is stored. It is zero only if nothing has changed."""
+    if values.dtype.kind == "c":
+        return float(np.any(values != current))
+    if is_floating(values.dtype.name):
+        values, current = widened(values), widened(current)
     moved = values != current
     change = np.nan_to_num(values[moved].astype(np.float64) - current[moved], posinf=1e100, neginf=1e100)
     return float(f"{max(math.sqrt(dot(change, change)), 1e-100 * change.size):.3g}")
 
 
-def _check_buffer(name: str, values: Array, current: Array) -> float:
-    """Gives how far it has moved."""
+def _check_buffer(name: str, values: Array, current: Array) -> None:
     if not is_floating(values.dtype.name):
-        return _distance(values, current) if values.dtype.kind != "c" else float(np.any(values != current))
+        return
     values, current = widened(values), widened(current)
     # A mask may rightly hold infinities, so only new ones are wrong.
     if not np.all((np.abs(values, dtype=np.float64) < 1e100) | (values == current)):
         raise Refused(f"tensor {name!r} holds NaN or infinity")
     if name.endswith("running_var") and np.any(values < 0):
         raise Refused(f"tensor {name!r} holds a negative variance")
-    return _distance(values, current)
 
 
 def check_update(payload: bytes, model: Model, *, spectral: bool) -> Norms:
@@ -100,9 +107,10 @@ def check_update(payload: bytes, model: Model, *, spectral: bool) -> Norms:
         _check_delta(delta := changes.delta(), model.packing)
         if delta.spectral != spectral:
             raise Refused("its update is not coded as its job asked")
-        moves = {
-            name: _check_buffer(name, values, model[name]) for name, values in changes.buffers(model).items()
-        }
+        moves = {}
+        for name, values in changes.buffers(model).items():
+            _check_buffer(name, values, model[name])
+            moves[name] = _distance(values, model[name])
     except CodecError as error:
         raise Refused(str(error)) from None
     return Norms(delta.norm(), tuple(moves.get(name, 0.0) for name in model.packing.buffers))
@@ -113,8 +121,7 @@ def _finite(model: Model) -> Model:
         if not np.isfinite(widened(model[name])).all():
             raise Refused(f"tensor {name!r} holds NaN or infinity")
     for name in model.packing.buffers:
-        if is_floating(model[name].dtype.name):
-            _check_buffer(name, model[name], model[name])
+        _check_buffer(name, model[name], model[name])
     return model
 
 

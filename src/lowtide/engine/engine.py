@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from lowtide.carbon import Grid
-from lowtide.engine import budgeting, checks, membership, selecting
+from lowtide.engine import budgeting, checks, idling, learning, membership, selecting
 from lowtide.engine.books import Books, Commit, Saved
 from lowtide.engine.checks import Refused
 from lowtide.engine.steps import auditing, evaluation, first_model, probing, training
@@ -42,11 +42,13 @@ class Engine(Books):
         """Fix the budget in grams, and take the first model from `tensors` if there are any."""
         membership.keep_only(self, online)
         state, clients = self.state, self.named(online)
+        state.live = grid.provenance.origin == "live"
+        self.settings = self.settings.when_live() if state.live else self.settings
         state.turn_rounds = max(1.0, len(clients) / self.settings.run.clients_per_round)
         membership.take_measure(self)
         state.whole_g = budgeting.whole_g(self.settings.run, self.pricing, clients, grid)
         state.budget_g = self.ledger.budget_g = budgeting.budget_g(self.settings.carbon.budget, state)
-        state.start_s = state.step_s = state.free_s = grid.time_s
+        state.start_s = state.step_s = state.free_s = state.idle.until_s = grid.time_s
         state.provenance, state.phase = str(grid.provenance), "snapshot"
         self._check_reachable(clients, grid, fetching=tensors is None)
         if tensors is None:
@@ -75,6 +77,7 @@ class Engine(Books):
     ) -> list[Entry] | Wait:
         """Open the next step and reserve its jobs. One with no jobs still has to be committed."""
         state, self.batteries = self.state, batteries
+        idling.accrue(self, grid)
         if state.phase == "train":
             state.ended_by = state.ended_by or self._ending(grid.time_s) or self._spent(grid)
             if state.ended_by:
@@ -102,6 +105,7 @@ class Engine(Books):
         state.gco2_per_kwh = {region: r.gco2_per_kwh if r.known else None for region, r in readings.items()}
         _STEPS[state.phase].plan(self, clients, grid)
         state.free_s = grid.time_s + max((entry.duration_s for entry in self.step.values()), default=0.0)
+        idling.note_jobs(self)
         return list(self.step.values())
 
     def settle(self, job_id: int, report: Report, payload: bytes) -> Entry:
@@ -110,19 +114,20 @@ class Engine(Books):
         if report.declined:
             nothing = {"energy_j": 0.0, "energy_kind": "modelled", "bytes_down": 0, "dense_bytes_down": 0}
             return self._book(
-                entry, **nothing, outcome="declined", detail="its agent has no bytes or disk to spare"
+                entry, **nothing, outcome="declined", detail="its agent has no bytes, disk or charge to spare"
             )
         # An agent whose copy of the model was spoilt has had to fetch a snapshot as well.
         most_bytes = entry.bytes_down + self.layout.packing.snapshot_bytes
-        used: dict[str, object] = {
-            "bytes_down": min(max(report.downloaded_bytes, entry.bytes_down), most_bytes)
-        }
+        bytes_down = min(max(report.downloaded_bytes, entry.bytes_down), most_bytes)
+        used: dict[str, object] = {"bytes_down": bytes_down}
         if payload:
             dense_bytes = len(payload) if entry.job.kind == "audit" else self.layout.dense_bytes
             used |= {"bytes_up": len(payload), "dense_bytes_up": dense_bytes}
         # With no figure, the job costs its reservation.
         if 0 < report.energy_j < math.inf:
-            energy_j = checks.believed_j(report, entry, self.clients[entry.job.client], len(payload))
+            client = self.clients[entry.job.client]
+            energy_j = checks.believed_j(report, entry, client, len(payload), self.job_j(client.name))
+            used["transfer_j"] = min(energy_j, client.profile.energy_j(0, bytes_down + len(payload)))
             claimed = math.isclose(energy_j, report.energy_j, rel_tol=1e-6)
             used |= {"energy_j": energy_j, "energy_kind": report.energy_kind if claimed else "bounded"}
         if report.failed:
@@ -151,6 +156,7 @@ class Engine(Books):
         commit = replace(commit, set_aside=[self.step[id_] for id_ in accepted if not self.step[id_].report])
         if commit.record and (cause := self._ending(self.next_time_s())):
             self.state.ended_by, self.state.hold = cause, None
+        learning.learn(self)
         self.failures.note(self.step.values())
         self.state.step_first_job, self.step = None, {}
         return commit

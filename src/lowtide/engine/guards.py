@@ -39,9 +39,9 @@ def most_samples(books: Books) -> float:
 
 
 def most_claimed(books: Books, claims: Iterable[float]) -> float:
-    votes = [claim for claim in claims if claim]
-    guarded = books.settings.aggregation.clip is not None and len(votes) >= LEAST_JURY
-    return MOST_CLAIM * median_low(votes) if guarded else math.inf
+    usual = _Usual((claim, 1.0) for claim in claims)
+    guarded = books.settings.aggregation.clip is not None and usual.votes >= LEAST_JURY
+    return MOST_CLAIM * usual.size if guarded else math.inf
 
 
 class _Usual:
@@ -50,11 +50,11 @@ class _Usual:
     def __init__(self, votes: Iterable[tuple[float, float]]) -> None:
         cast = [vote for vote in votes if vote[0]]
         self.votes = len(cast)
-        self._size, self._work = map(median_low, zip(*cast or [(1.0, 1.0)], strict=True))
+        self.size, self._work = map(median_low, zip(*cast or [(1.0, 1.0)], strict=True))
 
     def excess(self, size: float, work: float) -> float:
         """How many times the usual size this is. More work than usual earns a larger one."""
-        return float(size / (self._size * max(1.0, work / self._work)))
+        return float(size / (self.size * max(1.0, work / self._work)))
 
 
 def _buffer_factors(

@@ -26,9 +26,11 @@ def admit(books: Books, hello: Hello) -> None:
     if hello.task.labels_digest != task.labels_digest:
         raise Refused(f"The class names of {name} are not this run's, or not in its order.")
     state.task = task
-    if state.phase != "join" and books.clients.get(name, hello.client) != hello.client:
+    if state.phase != "join" and (known := books.clients.get(name, hello.client)) != hello.client:
         books.pricing.forget(name)
-        state.standings[name].audited_round = None
+        # A metered device declares its speed afresh each time that it starts.
+        if (known.samples, known.heldout_samples) != (hello.client.samples, hello.client.heldout_samples):
+            state.standings[name].audited_round = None
     books.clients[name] = hello.client
     standing = state.standings.setdefault(name, Standing())
     standing.held_digest, standing.first_digest = hello.held_digest, hello.first_digest

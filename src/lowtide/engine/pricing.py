@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from lowtide import seeds
 from lowtide.audit import LARGEST_AUDIT
-from lowtide.carbon.grid import OFF_GRID, Grid
+from lowtide.carbon.grid import Grid
 from lowtide.compression import Codings
 from lowtide.engine import downlink
 from lowtide.engine.schedule import rate_scale
@@ -24,6 +24,8 @@ LONGEST_JOB = 100
 DEAREST_STEP = 1000
 # Nothing is kept back, or waited for, to pay for an evaluation dearer than this many.
 DEAREST_EVALUATION = 10
+# How far what has been measured may move a client's prices from its profile's.
+MOST_CORRECTION = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,14 +44,21 @@ def reservation_j(client: Client, flops: float, transferred_bytes: int) -> float
     return MARGIN * client.profile.energy_j(flops, transferred_bytes)
 
 
-def _load(client: Client, job: Job, download_bytes: int) -> tuple[float, int]:
-    return client.most_flops(job), (0 if job.kind == "snapshot" else download_bytes) + job.most_upload_bytes
+def with_allowance(entry: Entry, client: Client) -> Entry:
+    """Its job is to stop before it has used up its reservation."""
+    transfer_j = client.profile.energy_j(0, _moved_bytes(entry.job, entry.job.download_bytes))
+    job = entry.job.model_copy(update={"allowance_j": entry.reserved_j - transfer_j})
+    return entry.model_copy(update={"job": job})
+
+
+def _moved_bytes(job: Job, download_bytes: int) -> int:
+    return (0 if job.kind == "snapshot" else download_bytes) + job.most_upload_bytes
 
 
 class Pricing:
     def __init__(self, settings: Settings, layout: Layout, state: State, *, whole_updates: bool) -> None:
         turn_rounds = state.turn_rounds
-        self._settings = settings
+        self._settings, self._standings = settings, state.standings
         self._usual_job_j = state.usual_job_j or math.inf
         self._layout = layout
         self._quotes: dict[str, dict[tuple[JobKind, int | None], Quote]] = defaultdict(dict)
@@ -63,15 +72,28 @@ class Pricing:
         self._usual_bytes = min(self._snapshot_bytes, math.ceil(turn_rounds * self._broadcast_bytes))
 
     def forget(self, name: str) -> None:
-        """Call when a client declares other data or another device."""
+        """Call when a client declares other data or another device, or has been measured again."""
         self._quotes.pop(name, None)
+
+    def flops(self, client: Client, job: Job) -> float:
+        """The most that a job could take, as its profile would have to count them to match its meter."""
+        return client.most_flops(job) * self._correction(client, job.kind)
+
+    def _correction(self, client: Client, kind: JobKind) -> float:
+        costs = self._standings[client.name].costs
+        if not (cost := costs.get(kind) or costs.get("train") or costs.get("probe")):
+            return 1.0
+        return min(max(cost.measured_j / cost.modelled_j, 1 / MOST_CORRECTION), MOST_CORRECTION)
+
+    def _load(self, client: Client, job: Job, download_bytes: int) -> tuple[float, int]:
+        return self.flops(client, job), _moved_bytes(job, download_bytes)
 
     def quote(self, client: Client, kind: JobKind, steps: int | None = None) -> Quote:
         """For a whole job, or for one cut down to `steps`."""
         if quote := self._quotes[client.name].get((kind, steps)):
             return quote
         job = self._draft(client, kind, steps)
-        load = _load(client, job, self._usual_bytes)
+        load = self._load(client, job, self._usual_bytes)
         quote = Quote(
             job=job,
             duration_s=self._duration_s(client, load),
@@ -132,8 +154,7 @@ class Pricing:
             coding = self._coding(standing, state)
             particulars |= {"coding": coding, "most_upload_bytes": self._largest(coding)}
         job = quote.job.model_copy(update=particulars)
-        known_kind = OFF_GRID if client.region == OFF_GRID else str(grid.provenance)
-        load = _load(client, job, download_bytes)
+        load = self._load(client, job, download_bytes)
         reserved_j = reservation_j(client, *load)
         # Uncompressed, the first model would be sent too, but no model would be sent to a client twice.
         dense = bool(download_bytes or (state.model_digest and not state.round))
@@ -143,7 +164,7 @@ class Pricing:
             time_s=grid.time_s,
             duration_s=self._duration_s(client, load),
             gco2_per_kwh=reading.gco2_per_kwh,
-            intensity_kind=known_kind if reading.known else "estimated",
+            intensity_kind=grid.kind(client.region),
             planned_j=quote.energy_j,
             reserved_j=reserved_j,
             snapshot_j=client.profile.energy_j(0, self._snapshot_bytes),
@@ -156,7 +177,7 @@ class Pricing:
         """What its final evaluation would reserve, after one more round."""
         held_bytes = self._download_bytes(state.standings[client.name].held_digest, state)
         download_bytes = min(held_bytes + self._broadcast_bytes, self._snapshot_bytes)
-        return reservation_j(client, *_load(client, self.quote(client, "evaluate").job, download_bytes))
+        return reservation_j(client, *self._load(client, self.quote(client, "evaluate").job, download_bytes))
 
     def _download_bytes(self, held: str, state: State) -> int:
         if not state.model_digest:
@@ -172,6 +193,7 @@ class Pricing:
 
     def _most_steps(self, client: Client) -> float:
         flops = client.flops(trained=min(self._settings.training.batch_size, client.samples), scored=0)
+        flops = (flops - client.overhead_flops) * self._correction(client, "train")
         return max(1.0, LONGEST_JOB * self._usual_job_j / max(client.profile.energy_j(flops, 0), 1e-300))
 
     def _draft(self, client: Client, kind: JobKind, most_steps: int | None) -> Job:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lowtide import seeds
 from lowtide.carbon import Grid
-from lowtide.engine import guards
+from lowtide.engine import guards, idling
 from lowtide.engine.books import Books
 from lowtide.engine.pricing import reservation_j
 from lowtide.engine.state import Hold
@@ -24,7 +24,7 @@ def _candidate(books: Books, client: Client, grid: Grid, most_samples: float) ->
 
     def cost_g(job: Job) -> float:
         """The very sum that will be reserved, so that what a selector can afford is never dropped."""
-        return grams(reservation_j(client, client.most_flops(job), transfer_bytes), gco2_per_kwh)
+        return grams(reservation_j(client, books.pricing.flops(client, job), transfer_bytes), gco2_per_kwh)
 
     return Candidate(
         name=client.name,
@@ -38,7 +38,7 @@ def _candidate(books: Books, client: Client, grid: Grid, most_samples: float) ->
         utility=standing.utility,
         probe_score=standing.probe_score,
         last_round=standing.last_round,
-        battery=battery.charge_j / battery.capacity_j if battery else None,
+        battery=battery.level if battery else None,
     )
 
 
@@ -68,6 +68,7 @@ def view(books: Books, clients: Sequence[Client], grid: Grid) -> View:
         spent_g=state.training_g,
         slack_s=_slack_s(books, clients, grid),
         round_s=_round_s(books, clients),
+        idle_w=idling.watts_by_region(books),
         grid=grid,
         rng=seeds.generator(run.seed, "selection", state.round + 1),
         state=state.selector,

@@ -96,6 +96,24 @@ class LastAudit(BaseModel):
     energy_j: float
 
 
+class Cost(BaseModel):
+    """The energy of a client's latest jobs of one kind, without their transfers."""
+
+    measured_j: float = 0.0
+    modelled_j: float = 0.0
+
+
+class Idle(BaseModel):
+    """What dedicated machines have drawn between jobs."""
+
+    energy_j: float = 0.0
+    carbon_g: float = 0.0
+    waiting_g: float = 0.0  # the part of that while the run waited for cleaner power or for batteries
+    until_s: float = 0.0
+    gco2_per_kwh: dict[str, float] = {}  # then
+    busy_s: dict[str, float] = {}  # of the time since then
+
+
 class Standing(BaseModel):
     """What the run has learned about one client."""
 
@@ -114,6 +132,7 @@ class Standing(BaseModel):
     held_rounds: int = 0  # spent waiting for an audit
     overruled: bool = False  # the operator, and not the screen, decided
     away_rounds: int = 0  # in a row, up to the latest
+    costs: dict[str, Cost] = {}  # by kind of job, if it has a meter
 
     @property
     def in_fleet(self) -> bool:
@@ -140,6 +159,7 @@ class State(BaseModel):
     whole_g: float | None = None  # a budget of 100%
     usual_job_j: float | None = None  # the first clients' median, if they were enough to have one
     provenance: str = ""
+    live: bool = False
     round: int = 0  # training rounds committed
     trained_rounds: int = 0  # those that had a usable update
     updates: int = 0  # that are part of the model
@@ -156,6 +176,8 @@ class State(BaseModel):
     next_job: int = 1
     step_first_job: int | None = None  # set from when a step is planned until it commits
     training_g: float = 0.0
+    baseline_g: float = 0.0  # of as many rounds of whole jobs, with no regard to place or time
+    idle: Idle = Idle()
     last_audit: LastAudit | None = None
 
     start_s: float = 0.0

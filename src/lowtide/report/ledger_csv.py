@@ -15,6 +15,7 @@ _COLUMNS: dict[str, Callable[[Entry], object]] = {
     "time": lambda entry: format_time(entry.time_s),
     **{name: attrgetter(name) for name in ("grams", "reserved_g", "energy_j", "energy_kind", "gco2_per_kwh")},
     **{name: attrgetter(name) for name in ("intensity_kind", "bytes_up", "bytes_down", "outcome", "detail")},
+    "transfer_j": attrgetter("transfer_j"),
 }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from lowtide.engine import Score, Standing
+from lowtide.engine import Score, Standing, State
 from lowtide.ledger import Entry, Ledger, Totals
 from lowtide.messages import Client
 from lowtide.preparation import Setup
@@ -17,6 +17,7 @@ from lowtide.units import format_time
 class ClientSummary(BaseModel):
     name: str
     region: str
+    meter: str = ""
     samples: int
     rounds: int  # in which its update was used
     carbon_g: float
@@ -25,6 +26,14 @@ class ClientSummary(BaseModel):
     excluded: bool
     reason: str
     score: float | None  # the final model's, on its held-out data
+
+
+class Saving(BaseModel):
+    """An estimate, against as many rounds of whole jobs with no regard to place or time, and no waiting."""
+
+    baseline_g: float
+    share: float
+    share_with_idle: float | None  # if any site has declared idle power
 
 
 class Summary(Totals):
@@ -38,6 +47,9 @@ class Summary(Totals):
     score: Score | None
     best_round: int | None = None  # after which the model was at its best
     budget_g: float | None
+    idle_j: float = 0.0  # between jobs, which is not part of `energy_j` or the budget
+    idle_g: float = 0.0
+    saving: Saving | None = None
     excluded: list[str]
     corrupt: list[str] | None  # None for a real fleet
     samples_trained: int
@@ -57,6 +69,7 @@ def _client(client: Client, standing: Standing, entries: list[Entry], metric: st
     return ClientSummary(
         name=client.name,
         region=client.region,
+        meter=client.meter,
         samples=client.samples,
         rounds=sum(e.job.kind == "train" and e.outcome == "accepted" for e in entries),
         carbon_g=math.fsum(entry.grams for entry in entries),
@@ -65,6 +78,18 @@ def _client(client: Client, standing: Standing, entries: list[Entry], metric: st
         excluded=standing.excluded,
         reason=standing.reason,
         score=scores[0] if scores else None,
+    )
+
+
+def _saving(state: State, carbon_g: float) -> Saving | None:
+    if not (baseline_g := state.baseline_g):
+        return None
+    idle = state.idle
+    with_idle = 1 - (carbon_g + idle.carbon_g) / (baseline_g + idle.carbon_g - idle.waiting_g)
+    return Saving(
+        baseline_g=baseline_g,
+        share=1 - carbon_g / baseline_g,
+        share_with_idle=with_idle if idle.energy_j else None,
     )
 
 
@@ -92,6 +117,9 @@ def summarise(setup: Setup, store: Store) -> Summary:
         score=state.score,
         best_round=state.best.round if state.best else None,
         budget_g=state.budget_g,
+        idle_j=state.idle.energy_j,
+        idle_g=state.idle.carbon_g,
+        saving=_saving(state, ledger.totals.carbon_g),
         excluded=[client.name for client in clients if client.excluded],
         corrupt=[m.site.name for m in setup.members if m.site.corruption] if setup.members else None,
         samples_trained=sum(e.report.trained_samples for e in entries if e.report and e.job.kind == "train"),

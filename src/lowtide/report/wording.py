@@ -4,7 +4,7 @@ from lowtide.engine import Score
 from lowtide.ledger import Totals
 from lowtide.report.summary import Summary
 from lowtide.screening import NOT_JUDGED
-from lowtide.units import format_bytes, format_grams, format_joules
+from lowtide.units import counted, format_bytes, format_grams, format_joules
 
 _ENDINGS = {"budget": ", until the budget was spent", "deadline": ", until the deadline"}
 
@@ -17,10 +17,6 @@ def metric_value(metric: str, value: float | None) -> str:
 
 def score_value(metric: str, score: Score | None) -> str:
     return metric_value(metric, score.metrics.get(metric) if score else None)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def coverage(score: Score) -> str:
@@ -42,6 +38,16 @@ def traffic(totals: Totals) -> tuple[str, str, str]:
     ways = f"{format_bytes(totals.bytes_up)} up and {format_bytes(totals.bytes_down)} down"
     ratio = f", {dense / moved:.1f} times as much" if moved else ""
     return "Traffic", format_bytes(moved), f"{ways}; float32 takes {format_bytes(dense)}{ratio}"
+
+
+def _saving(summary: Summary) -> list[tuple[str, str, str]]:
+    if not (saving := summary.saving):
+        return []
+    against = f"estimated, against {format_grams(saving.baseline_g)} for whole jobs at random"
+    if saving.share_with_idle is None:
+        return [("Saving", f"{saving.share:.0%}", f"{against}; idle power is not counted")]
+    idle = f"{saving.share_with_idle:.1%} with the {format_grams(summary.idle_g)} of idle power"
+    return [("Saving", f"{saving.share:.0%}", f"{against}; {idle}")]
 
 
 def headlines(summary: Summary) -> list[tuple[str, str, str]]:
@@ -71,4 +77,5 @@ def headlines(summary: Summary) -> list[tuple[str, str, str]]:
             f"{counted(len(summary.clients), 'client')}, {len(summary.excluded)} excluded{unjudged}{unused}",
         ),
         traffic(summary),
+        *_saving(summary),
     ]

@@ -1,7 +1,7 @@
 """Selectors choose who trains in a round. Whatever they ask, the engine keeps to the budget."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -34,7 +34,7 @@ class Candidate:
     utility: float | None  # samples · sqrt(mean loss²) in its last job; None until it is first chosen
     probe_score: float | None
     last_round: int  # when it was last chosen; 0 if never
-    battery: float | None = None  # its charge, from 0 to 1; None on mains power
+    battery: float | None = None  # its charge above the reserve, from 0 to 1; None on mains power
 
     def with_steps(self, steps: int) -> "Candidate":
         """The same client for a shorter job."""
@@ -54,12 +54,13 @@ class View:
     spent_g: float  # on training so far
     slack_s: float = 0.0  # how long the run can wait and still do every round by its deadline
     round_s: float = 0.0  # the grid time that a round takes
+    idle_w: Mapping[str, float] = field(default_factory=dict)  # of dedicated machines, by region
     grid: Grid
     rng: np.random.Generator  # seeded by the run and the round
     state: dict[str, Any]  # the selector's own JSON values, saved with the run
 
     def forecast(self, region: str) -> Floats:
-        """gCO2/kWh for 24 hours from now, made from the past week."""
+        """gCO2/kWh for 24 hours from now: a live provider's forecast, or one made from the past week."""
         return forecast(self.grid, region)
 
     def shuffled(self) -> list[Candidate]:

@@ -4,9 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
+from lowtide import ledger
 from lowtide.selection import Candidate, View
 from lowtide.selection.knapsack import knapsack
 from lowtide.selection.pacing import allowance_g
@@ -56,6 +58,19 @@ def _prices(view: View) -> Array:
     return np.asarray(weights @ forecasts)
 
 
+def _outweighs_idling(view: View, prices: Array, bar: float) -> bool:
+    """Whether the work that would move to the next clean hour saves more than the wait for it burns."""
+    if not view.idle_w:
+        return True
+    hours = int(np.argmax(prices <= bar))
+    idle_g = sum(
+        ledger.grams(w * HOUR_S, view.forecast(region)[:hours].sum()) for region, w in view.idle_w.items()
+    )
+    rounds = min(view.rounds - view.round + 1, max(1.0, hours * HOUR_S / view.round_s))
+    round_g = min(allowance_g(view), view.limit * fmean(client.cost_g for client in view.candidates))
+    return bool(rounds * round_g * (1 - prices[hours] / prices[0]) > idle_g)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Planner:
     shortens_jobs = True
@@ -69,7 +84,9 @@ class Planner:
         needed_s = (view.rounds - view.round + 1) * view.round_s
         prices = _prices(view)
         bar = np.quantile(prices, needed_s / (needed_s + view.slack_s))
-        return HOUR_S if prices[0] > (1 + LEAST_SAVING) * bar else 0.0
+        return (
+            HOUR_S if prices[0] > (1 + LEAST_SAVING) * bar and _outweighs_idling(view, prices, bar) else 0.0
+        )
 
     def select(self, view: View) -> list[Candidate]:
         clients = sorted(view.shuffled(), key=lambda client: -_staleness(client, view))

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from concurrent.futures import Executor, as_completed
 
 from lowtide import processes
-from lowtide.carbon import TraceSource
 from lowtide.engine import Wait
 from lowtide.errors import LowtideError
 from lowtide.messages import Job
@@ -34,7 +33,7 @@ def _do_step(setup: Setup, run: Run, jobs: list[Job], pool: Executor, watcher: W
 
 def drive(setup: Setup, pool: Executor, watcher: Watcher, *, observe: Collection[int] = ()) -> Summary:
     """Take a run to its end on `pool`, scoring the whole fleet after each round in `observe`."""
-    if not isinstance(setup.source, TraceSource):
+    if setup.start_s is None:
         raise LowtideError(
             "A simulation keeps its own clock, so carbon.source must be a trace file, not Redis."
         )

@@ -36,6 +36,70 @@ class Nothing(_message.Message):
 Global___Nothing: _TypeAlias = Nothing  # noqa: Y015
 
 @_typing.final
+class Battery(_message.Message):
+    """Wherever it is left out, the device is on mains power."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHARGE_J_FIELD_NUMBER: _builtins.int
+    CAPACITY_J_FIELD_NUMBER: _builtins.int
+    charge_j: _builtins.float
+    capacity_j: _builtins.float
+    def __init__(
+        self,
+        *,
+        charge_j: _builtins.float = ...,
+        capacity_j: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capacity_j", b"capacity_j", "charge_j", b"charge_j"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Battery: _TypeAlias = Battery  # noqa: Y015
+
+@_typing.final
+class Pulse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BATTERY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def battery(self) -> Global___Battery: ...
+    def __init__(
+        self,
+        *,
+        battery: Global___Battery | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["battery", b"battery"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["battery", b"battery"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Pulse: _TypeAlias = Pulse  # noqa: Y015
+
+@_typing.final
+class Echo(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_S_FIELD_NUMBER: _builtins.int
+    time_s: _builtins.float
+    """by the coordinator's clock"""
+    def __init__(
+        self,
+        *,
+        time_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["time_s", b"time_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Echo: _TypeAlias = Echo  # noqa: Y015
+
+@_typing.final
 class Invitation(_message.Message):
     """What a join string holds. It never crosses the wire."""
 
@@ -106,21 +170,25 @@ class JoinRequest(_message.Message):
     PROTOCOL_FIELD_NUMBER: _builtins.int
     INSTANCE_FIELD_NUMBER: _builtins.int
     HELLO_FIELD_NUMBER: _builtins.int
+    BATTERY_FIELD_NUMBER: _builtins.int
     protocol: _builtins.int
     instance: _builtins.str
     """Random for each agent process, to tell a reconnection from a second agent of the same name."""
     @_builtins.property
     def hello(self) -> Global___Hello: ...
+    @_builtins.property
+    def battery(self) -> Global___Battery: ...
     def __init__(
         self,
         *,
         protocol: _builtins.int = ...,
         instance: _builtins.str = ...,
         hello: Global___Hello | None = ...,
+        battery: Global___Battery | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["battery", b"battery", "hello", b"hello"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello", "instance", b"instance", "protocol", b"protocol"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["battery", b"battery", "hello", b"hello", "instance", b"instance", "protocol", b"protocol"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -167,12 +235,16 @@ class Client(_message.Message):
     HELDOUT_SAMPLES_FIELD_NUMBER: _builtins.int
     FLOPS_PER_SAMPLE_FIELD_NUMBER: _builtins.int
     SLEEP_S_FIELD_NUMBER: _builtins.int
+    OVERHEAD_FLOPS_FIELD_NUMBER: _builtins.int
+    METER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     region: _builtins.str
     samples: _builtins.int
     heldout_samples: _builtins.int
     flops_per_sample: _builtins.float
     sleep_s: _builtins.float
+    overhead_flops: _builtins.float
+    meter: _builtins.str
     @_builtins.property
     def profile(self) -> Global___Profile: ...
     def __init__(
@@ -185,10 +257,12 @@ class Client(_message.Message):
         heldout_samples: _builtins.int = ...,
         flops_per_sample: _builtins.float = ...,
         sleep_s: _builtins.float = ...,
+        overhead_flops: _builtins.float = ...,
+        meter: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flops_per_sample", b"flops_per_sample", "heldout_samples", b"heldout_samples", "name", b"name", "profile", b"profile", "region", b"region", "samples", b"samples", "sleep_s", b"sleep_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flops_per_sample", b"flops_per_sample", "heldout_samples", b"heldout_samples", "meter", b"meter", "name", b"name", "overhead_flops", b"overhead_flops", "profile", b"profile", "region", b"region", "samples", b"samples", "sleep_s", b"sleep_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -201,19 +275,25 @@ class Profile(_message.Message):
     WATTS_FIELD_NUMBER: _builtins.int
     GFLOPS_FIELD_NUMBER: _builtins.int
     MBIT_S_FIELD_NUMBER: _builtins.int
+    IDLE_WATTS_FIELD_NUMBER: _builtins.int
+    PUE_FIELD_NUMBER: _builtins.int
     watts: _builtins.float
     gflops: _builtins.float
     mbit_s: _builtins.float
+    idle_watts: _builtins.float
+    pue: _builtins.float
     def __init__(
         self,
         *,
         watts: _builtins.float = ...,
         gflops: _builtins.float = ...,
         mbit_s: _builtins.float = ...,
+        idle_watts: _builtins.float = ...,
+        pue: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gflops", b"gflops", "mbit_s", b"mbit_s", "watts", b"watts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gflops", b"gflops", "idle_watts", b"idle_watts", "mbit_s", b"mbit_s", "pue", b"pue", "watts", b"watts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -364,6 +444,7 @@ class Job(_message.Message):
     AUDIT_SAMPLES_FIELD_NUMBER: _builtins.int
     DOWNLOAD_BYTES_FIELD_NUMBER: _builtins.int
     MOST_UPLOAD_BYTES_FIELD_NUMBER: _builtins.int
+    ALLOWANCE_J_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     kind: _builtins.str
     round: _builtins.int
@@ -381,6 +462,7 @@ class Job(_message.Message):
     audit_samples: _builtins.int
     download_bytes: _builtins.int
     most_upload_bytes: _builtins.int
+    allowance_j: _builtins.float
     @_builtins.property
     def coding(self) -> Global___Coding: ...
     def __init__(
@@ -404,10 +486,11 @@ class Job(_message.Message):
         audit_samples: _builtins.int = ...,
         download_bytes: _builtins.int = ...,
         most_upload_bytes: _builtins.int = ...,
+        allowance_j: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["coding", b"coding"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["audit_samples", b"audit_samples", "batch_size", b"batch_size", "client", b"client", "coding", b"coding", "committed_job", b"committed_job", "download_bytes", b"download_bytes", "held_digest", b"held_digest", "id", b"id", "kind", b"kind", "learning_rate", b"learning_rate", "model_digest", b"model_digest", "most_upload_bytes", b"most_upload_bytes", "probe_samples", b"probe_samples", "proximal", b"proximal", "rate_scale", b"rate_scale", "round", b"round", "seed", b"seed", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowance_j", b"allowance_j", "audit_samples", b"audit_samples", "batch_size", b"batch_size", "client", b"client", "coding", b"coding", "committed_job", b"committed_job", "download_bytes", b"download_bytes", "held_digest", b"held_digest", "id", b"id", "kind", b"kind", "learning_rate", b"learning_rate", "model_digest", b"model_digest", "most_upload_bytes", b"most_upload_bytes", "probe_samples", b"probe_samples", "proximal", b"proximal", "rate_scale", b"rate_scale", "round", b"round", "seed", b"seed", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -541,6 +624,7 @@ class Submission(_message.Message):
     PAYLOAD_BYTES_FIELD_NUMBER: _builtins.int
     PAYLOAD_FIELD_NUMBER: _builtins.int
     PAYLOAD_DIGEST_FIELD_NUMBER: _builtins.int
+    BATTERY_FIELD_NUMBER: _builtins.int
     payload_bytes: _builtins.int
     payload: _builtins.bytes
     """if it is small"""
@@ -550,6 +634,8 @@ class Submission(_message.Message):
     def job(self) -> Global___JobRef: ...
     @_builtins.property
     def report(self) -> Global___Report: ...
+    @_builtins.property
+    def battery(self) -> Global___Battery: ...
     def __init__(
         self,
         *,
@@ -558,10 +644,11 @@ class Submission(_message.Message):
         payload_bytes: _builtins.int = ...,
         payload: _builtins.bytes = ...,
         payload_digest: _builtins.str = ...,
+        battery: Global___Battery | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "payload", b"payload", "payload_digest", b"payload_digest", "report", b"report", "what", b"what"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["battery", b"battery", "job", b"job", "payload", b"payload", "payload_digest", b"payload_digest", "report", b"report", "what", b"what"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "payload", b"payload", "payload_bytes", b"payload_bytes", "payload_digest", b"payload_digest", "report", b"report", "what", b"what"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["battery", b"battery", "job", b"job", "payload", b"payload", "payload_bytes", b"payload_bytes", "payload_digest", b"payload_digest", "report", b"report", "what", b"what"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_what: _TypeAlias = _typing.Literal["payload", "payload_digest"]  # noqa: Y015
     _WhichOneofArgType_what: _TypeAlias = _typing.Literal["what", b"what"]  # noqa: Y015
@@ -629,6 +716,7 @@ class Report(_message.Message):
     SCORES_FIELD_NUMBER: _builtins.int
     DECLINED_FIELD_NUMBER: _builtins.int
     DOWNLOADED_BYTES_FIELD_NUMBER: _builtins.int
+    STEPS_LEFT_FIELD_NUMBER: _builtins.int
     failed: _builtins.bool
     energy_j: _builtins.float
     energy_kind: _builtins.str
@@ -638,6 +726,7 @@ class Report(_message.Message):
     scored_samples: _builtins.int
     declined: _builtins.bool
     downloaded_bytes: _builtins.int
+    steps_left: _builtins.int
     @_builtins.property
     def scores(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
     def __init__(
@@ -653,10 +742,11 @@ class Report(_message.Message):
         scores: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         declined: _builtins.bool = ...,
         downloaded_bytes: _builtins.int = ...,
+        steps_left: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["declined", b"declined", "downloaded_bytes", b"downloaded_bytes", "energy_j", b"energy_j", "energy_kind", b"energy_kind", "failed", b"failed", "gradient_rms", b"gradient_rms", "loss_rms", b"loss_rms", "scored_samples", b"scored_samples", "scores", b"scores", "trained_samples", b"trained_samples"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["declined", b"declined", "downloaded_bytes", b"downloaded_bytes", "energy_j", b"energy_j", "energy_kind", b"energy_kind", "failed", b"failed", "gradient_rms", b"gradient_rms", "loss_rms", b"loss_rms", "scored_samples", b"scored_samples", "scores", b"scores", "steps_left", b"steps_left", "trained_samples", b"trained_samples"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

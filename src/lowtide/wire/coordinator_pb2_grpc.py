@@ -48,8 +48,8 @@ class CoordinatorStub:
                 _registered_method=True)
         self.Heartbeat = channel.unary_unary(
                 '/lowtide.Coordinator/Heartbeat',
-                request_serializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.SerializeToString,
-                response_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.FromString,
+                request_serializer=lowtide_dot_wire_dot_coordinator__pb2.Pulse.SerializeToString,
+                response_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Echo.FromString,
                 _registered_method=True)
         self.Download = channel.unary_stream(
                 '/lowtide.Coordinator/Download',
@@ -88,7 +88,7 @@ class CoordinatorServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Heartbeat(self, request, context):
-        """Tells an agent that the line is alive.
+        """Tells an agent that the line is alive, and the coordinator how its battery stands.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -130,8 +130,8 @@ def add_CoordinatorServicer_to_server(servicer, server):
             ),
             'Heartbeat': grpc.unary_unary_rpc_method_handler(
                     servicer.Heartbeat,
-                    request_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.FromString,
-                    response_serializer=lowtide_dot_wire_dot_coordinator__pb2.Nothing.SerializeToString,
+                    request_deserializer=lowtide_dot_wire_dot_coordinator__pb2.Pulse.FromString,
+                    response_serializer=lowtide_dot_wire_dot_coordinator__pb2.Echo.SerializeToString,
             ),
             'Download': grpc.unary_stream_rpc_method_handler(
                     servicer.Download,
@@ -230,8 +230,8 @@ class Coordinator:
             request,
             target,
             '/lowtide.Coordinator/Heartbeat',
-            lowtide_dot_wire_dot_coordinator__pb2.Nothing.SerializeToString,
-            lowtide_dot_wire_dot_coordinator__pb2.Nothing.FromString,
+            lowtide_dot_wire_dot_coordinator__pb2.Pulse.SerializeToString,
+            lowtide_dot_wire_dot_coordinator__pb2.Echo.FromString,
             options,
             channel_credentials,
             insecure,

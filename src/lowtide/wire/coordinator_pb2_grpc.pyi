@@ -41,8 +41,8 @@ class CoordinatorStub:
     """Binds a name to a credential that the agent has made. Repeating it changes nothing."""
     Join: _grpc.UnaryStreamMultiCallable[_coordinator_pb2.JoinRequest, _coordinator_pb2.Instruction]
     """Announces a client and holds it online. Its open jobs are sent again on every call."""
-    Heartbeat: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.Nothing, _coordinator_pb2.Nothing]
-    """Tells an agent that the line is alive."""
+    Heartbeat: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.Pulse, _coordinator_pb2.Echo]
+    """Tells an agent that the line is alive, and the coordinator how its battery stands."""
     Download: _grpc.UnaryStreamMultiCallable[_coordinator_pb2.DownloadRequest, _coordinator_pb2.Chunk]
     """What brings a client to the model of an open job: the broadcasts that it missed, or a snapshot."""
     Submit: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.Submission, _coordinator_pb2.Receipt]
@@ -61,8 +61,8 @@ class CoordinatorAsyncStub(CoordinatorStub):
     """Binds a name to a credential that the agent has made. Repeating it changes nothing."""
     Join: _aio.UnaryStreamMultiCallable[_coordinator_pb2.JoinRequest, _coordinator_pb2.Instruction]  # type: ignore[assignment]
     """Announces a client and holds it online. Its open jobs are sent again on every call."""
-    Heartbeat: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.Nothing, _coordinator_pb2.Nothing]  # type: ignore[assignment]
-    """Tells an agent that the line is alive."""
+    Heartbeat: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.Pulse, _coordinator_pb2.Echo]  # type: ignore[assignment]
+    """Tells an agent that the line is alive, and the coordinator how its battery stands."""
     Download: _aio.UnaryStreamMultiCallable[_coordinator_pb2.DownloadRequest, _coordinator_pb2.Chunk]  # type: ignore[assignment]
     """What brings a client to the model of an open job: the broadcasts that it missed, or a snapshot."""
     Submit: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.Submission, _coordinator_pb2.Receipt]  # type: ignore[assignment]
@@ -94,10 +94,10 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def Heartbeat(
         self,
-        request: _coordinator_pb2.Nothing,
+        request: _coordinator_pb2.Pulse,
         context: _ServicerContext,
-    ) -> _typing.Union[_coordinator_pb2.Nothing, _abc.Awaitable[_coordinator_pb2.Nothing]]:
-        """Tells an agent that the line is alive."""
+    ) -> _typing.Union[_coordinator_pb2.Echo, _abc.Awaitable[_coordinator_pb2.Echo]]:
+        """Tells an agent that the line is alive, and the coordinator how its battery stands."""
 
     @_abc_1.abstractmethod
     def Download(

@@ -103,6 +103,13 @@ class Trainer:
                 raise LowtideError(f"The task's model function gave a {type(model).__name__}, not a module.")
             self.module = model.to(self.device)
 
+    @property
+    def gpu_uuid(self) -> str | None:
+        """As NVML spells it."""
+        if self.device.type != "cuda":
+            return None
+        return f"GPU-{getattr(torch.cuda.get_device_properties(self.device), 'uuid', '')}"
+
     @cached_property
     def layout(self) -> Layout:
         """Ask only after `rehearse`, when lazy modules have their shapes."""

@@ -1,7 +1,7 @@
 """One client's side of a run: says what it holds, then does each job and accounts for its energy."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
 
 from lowtide import allocator, seeds
@@ -27,7 +27,7 @@ class Worker:
         self._train, self._heldout = load_site(trainer.task, site)
         flops_per_sample, self._metrics = self._rehearse()
         self._layout = trainer.layout
-        self._client = Client(
+        client = Client(
             name=site.name,
             region=member.region,
             profile=member.profile,
@@ -42,7 +42,7 @@ class Worker:
             higher_is_better=metric.higher_is_better,
             labels_digest=digest(json.dumps(list(trainer.task.labels)).encode()),
         )
-        self.hello = Hello(client=self._client, task=task)
+        self.hello = Hello(client=client, task=task)
 
     def model(self) -> Model:
         """A copy of the tensors that the task starts from."""
@@ -52,25 +52,29 @@ class Worker:
             self._used = False
         return Model.of(self._layout.packing, weights.read(self._trainer.module, self._layout))
 
-    def run(self, job: Job, snapshot: Reader, residual: Reader, downloaded_bytes: int = 0) -> Answer:
-        """Do `job` from `snapshot`. A task that raises makes a failed answer."""
+    def run(
+        self,
+        job: Job,
+        snapshot: Reader,
+        residual: Reader,
+        downloaded_bytes: int = 0,
+        may_go_on: Callable[[], bool] = lambda: True,
+    ) -> Answer:
+        """Do `job` from `snapshot`, asking `may_go_on` after each step. A task that raises fails the job."""
+        client = self.hello.client
         seed_everything(job.seed, self._trainer.device)
         # The download that was planned counts even if it was made before a restart.
         moved_bytes = max(job.download_bytes, downloaded_bytes)
         try:
             with blame("The task"):
-                report, payload, left_out = self._work(job, snapshot, residual)
+                report, payload, left_out = self._work(job, snapshot, residual, may_go_on)
         except LowtideError as error:
             # How far it got is unknown, so it pays for its whole allowance.
-            energy_j = self._client.profile.energy_j(self._client.most_flops(job), moved_bytes)
+            energy_j = client.profile.energy_j(client.most_flops(job), moved_bytes)
             return Answer(
                 Report(failed=True, energy_j=energy_j, downloaded_bytes=moved_bytes), error=str(error)
             )
-        flops = self._client.flops(
-            trained=report.trained_samples + job.probe_samples,
-            scored=report.scored_samples + job.audit_samples,
-        )
-        energy_j = self._client.profile.energy_j(flops, moved_bytes + len(payload))
+        energy_j = client.profile.energy_j(client.done_flops(job, report), moved_bytes + len(payload))
         used = {"energy_j": energy_j, "downloaded_bytes": moved_bytes}
         return Answer(report.model_copy(update=used), payload, residual=left_out)
 
@@ -78,7 +82,9 @@ class Worker:
         with blame("On its first batch, the task"):
             return self._trainer.rehearse(next(self._train.batches(2, self._trainer.device)))
 
-    def _work(self, job: Job, snapshot: Reader, residual: Reader) -> tuple[Report, bytes, Array]:
+    def _work(
+        self, job: Job, snapshot: Reader, residual: Reader, may_go_on: Callable[[], bool]
+    ) -> tuple[Report, bytes, Array]:
         trainer, layout = self._trainer, self._layout
         if job.kind == "snapshot":
             self._used = True  # Another client of this process may have used the module.
@@ -86,29 +92,43 @@ class Worker:
         self._used = True
         weights.load(trainer.module, layout, Model(layout.packing, snapshot()))
         if job.kind == "probe":
-            return self._probe(job), b"", nothing()
+            return self._probe(job, may_go_on), b"", nothing()
         if job.kind == "audit":
             batches = self._train.batches(
                 job.batch_size, trainer.device, self._sample(job, job.audit_samples)
             )
             return Report(), take_audit(trainer, batches).to_bytes(), nothing()
         scores = trainer.score(self._heldout.batches(job.batch_size, trainer.device), self._metrics)
-        report = Report(scores=scores, scored_samples=len(self._heldout))
+        scored = {"scores": scores, "scored_samples": len(self._heldout)}
         if job.kind == "evaluate":
-            return report, b"", nothing()
-        trained, loss_rms = trainer.train(self._allowance(job), job)
+            return Report.model_validate(scored), b"", nothing()
+        report = Report.model_validate(scored | self._trained(job, may_go_on))
         allocator.make_room_for(layout.packing.snapshot_bytes)
         # The snapshot is read again, now that the gradients and the optimiser's state have made room.
         update = encode_update(
             layout.packing, job.coding, snapshot, weights.read(trainer.module, layout), residual
         )
-        return report.model_copy(update={"trained_samples": trained, "loss_rms": loss_rms}), *update
+        return report, *update
 
-    def _probe(self, job: Job) -> Report:
-        trained, loss_rms = self._trainer.train(self._allowance(job), job)
+    def _trained(self, job: Job, may_go_on: Callable[[], bool]) -> dict[str, float]:
+        steps_left = job.steps
+
+        def batches() -> Iterator[Batch]:
+            nonlocal steps_left
+            for batch in self._allowance(job):
+                yield batch
+                steps_left -= 1
+                if not may_go_on():
+                    return
+
+        trained, loss_rms = self._trainer.train(batches(), job)
+        return {"trained_samples": trained, "loss_rms": loss_rms, "steps_left": steps_left}
+
+    def _probe(self, job: Job, may_go_on: Callable[[], bool]) -> Report:
+        trained = self._trained(job, may_go_on)
         sample = self._sample(job, job.probe_samples)
         gradient_rms = self._trainer.gradient_rms(self._train.batches(1, self._trainer.device, sample))
-        return Report(trained_samples=trained, loss_rms=loss_rms, gradient_rms=gradient_rms)
+        return Report.model_validate(trained | {"gradient_rms": gradient_rms})
 
     def _sample(self, job: Job, size: int) -> Array:
         return seeds.generator(job.seed, "probe").permutation(len(self._train))[:size]

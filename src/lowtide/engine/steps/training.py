@@ -1,5 +1,6 @@
 """A training round: the selector chooses, the clients train, and the aggregator moves the model."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -7,7 +8,7 @@ from functools import partial
 
 from lowtide.aggregation import Round, Update
 from lowtide.carbon import Grid
-from lowtide.engine import best, guards, selecting
+from lowtide.engine import best, budgeting, guards, selecting
 from lowtide.engine.books import Books, Commit
 from lowtide.engine.keeper import Move
 from lowtide.engine.reading import Reader
@@ -15,7 +16,7 @@ from lowtide.engine.state import Hold, Memory, RoundRecord
 from lowtide.engine.waiting import INTERVAL
 from lowtide.errors import blame
 from lowtide.ledger import Entry
-from lowtide.messages import Client
+from lowtide.messages import Client, Report
 from lowtide.tensors import Array
 from lowtide.units import HOUR_S, format_time
 
@@ -30,6 +31,8 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
         books.reserve(chosen, "train", grid, limit=view.limit, steps=steps)
     if len(books.step) < books.settings.run.quorum:
         books.unreserve()
+    if books.step:
+        state.baseline_g += budgeting.baseline_g(books.settings.run, books.pricing, clients, grid)
     reason, hold_s = INTERVAL, books.settings.run.interval
     if not (hold_s or books.step) and books.cheapest_g(clients, grid, "now") > view.available_g:
         reason, hold_s = "cleaner power", HOUR_S  # Or every round would go by, empty, in a moment.
@@ -42,32 +45,38 @@ def _update(reader: Reader, name: str, memory: Memory) -> Update:
     )
 
 
-def _memory(books: Books, entry: Entry, most_samples: float) -> Memory:
-    job, client = entry.job, books.clients[entry.job.client]
+def _extent(books: Books, entry: Entry, report: Report, most_samples: float) -> tuple[float, float]:
+    """The samples that a client counts for, and the share of a whole job that it did."""
+    client = books.clients[entry.job.client]
+    share = (entry.job.steps - report.steps_left) / books.pricing.quote(client, "train").job.steps
+    return min(client.samples, most_samples), min(1.0, share)
+
+
+def _memory(entry: Entry, samples: float, share: float, factor: float) -> Memory:
+    job = entry.job
     return Memory(
         job=job.id,
-        factor=1.0,
-        samples=min(client.samples, most_samples),
+        factor=factor,
+        samples=samples,
         round=job.round,
         rate_scale=job.rate_scale,
-        share=min(1.0, job.steps / books.pricing.quote(client, "train").job.steps),
+        share=share,
         sparsity=job.coding.sparsity,
-        norm=entry.norm,
+        norm=factor * entry.norm,
     )
 
 
 def _usable(books: Books) -> tuple[dict[str, Memory], dict[str, guards.Clip]]:
     """The updates that pass the guards, if they make a quorum."""
-    entries, most_samples = [entry for entry, _ in books.answers()], guards.most_samples(books)
-    fresh = {entry.job.client: _memory(books, entry, most_samples) for entry in entries}
-    clips = guards.clip(books, entries, {name: m.samples * m.share for name, m in fresh.items()})
+    answers, most_samples = books.answers(), guards.most_samples(books)
+    entries = {entry.job.client: entry for entry, _ in answers}
+    extents = {entry.job.client: _extent(books, entry, report, most_samples) for entry, report in answers}
+    clips = guards.clip(books, [*entries.values()], {name: math.prod(both) for name, both in extents.items()})
     if len(clips) < (quorum := books.settings.run.quorum):
         for entry, _ in books.answers():
             books.set_aside(entry, "unused", f"its round had {len(clips)} of a quorum of {quorum}")
         return {}, {}
-    for name, clip in clips.items():
-        fresh[name].factor, fresh[name].norm = clip.delta, clip.delta * fresh[name].norm
-    return {name: fresh[name] for name in clips}, clips
+    return {name: _memory(entries[name], *extents[name], clip.delta) for name, clip in clips.items()}, clips
 
 
 def _aggregate(books: Books, fresh: dict[str, Memory]) -> Array:

@@ -4,16 +4,18 @@ Lenient date parsers guess: they fill missing fields from today, read zone names
 choose between day and month row by row. Here the whole column must settle the order, or it is refused.
 """
 
+import math
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import datetime, timezone
-from functools import lru_cache
+from dataclasses import dataclass
+from datetime import datetime, timezone, tzinfo
+from functools import lru_cache, partial
 
 import numpy as np
 
+from lowtide.carbon.formats.table import Column
 from lowtide.carbon.grid import Floats
-from lowtide.carbon.table import Column
 from lowtide.units import HOUR_S, parse_time
 
 # A text gives one time, or one for each order of day, month and year that makes it a date.
@@ -26,10 +28,16 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d.*)?|\d{8}(T\d\d.*)?")
 _EPOCH = re.compile(r"(1\d{9})(?:\d{3}|\.\d+)?")
 _DATE_AND_CLOCK = re.compile(
     r"(?P<date>[^:]{6,40}?)"
-    r"(?:(?:T|,? )(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
+    r"(?:(?:T|,? )(?P<hour>\d\d?)"
+    r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?|(?= ?[AP]\.?M))"
     r" ?(?:(?P<half>[AP])\.?M\.?)? ?(?:Z|UTC|GMT)?"
     r" ?(?:(?P<sign>[-+])(?P<zone_hour>[01]?\d)(?::?(?P<zone_minute>[0-5]\d))?)?)?"
 )
+_EIA_SPELLING = re.compile(r"\d\d?/\d\d?/\d{4} \d\d?(:00:00 [AP]M| [ap]\.m\. [A-Z]{3})", re.IGNORECASE)
+_ZONED = re.compile(r"(Z|UTC|GMT)$|(T\d\d|:\d\d|[AP]\.?M)[^-+]*[-+]\d|^1\d{9}")
+# CST is also China's time, so it is believed only in EIA's files.
+_OFFSETS = {"EDT": "-4", "EST": "-5", "CDT": "-5", "MDT": "-6", "MST": "-7", "PDT": "-7", "PST": "-8"}
+_OFFSETS |= {"CET": "+1", "CEST": "+2"}
 _WEEKDAY = re.compile(r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*")
 _PLAIN_DATES = ["%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"]
 _ORDERED_DATES = {
@@ -39,12 +47,52 @@ _ORDERED_DATES = {
 }
 
 
-def parse_timestamps(column: Column) -> Floats:
-    """Whole seconds since the epoch for each row. A time with no offset is UTC."""
-    meanings = column.parse(_meanings)
-    orders = _possible_orders(column, meanings)
+@dataclass(frozen=True, kw_only=True)
+class Clock:
+    """How to read a column. A time with no offset is in `zone`, or else UTC unless the column is `local`."""
+
+    zone: tzinfo | None
+    local: bool
+    is_eia: bool
+
+
+def parse_timestamps(column: Column, clock: Clock) -> Floats:
+    """Whole seconds since the epoch for each row, or NaN where a change of clocks leaves that in doubt."""
+    tidy = partial(_tidy, _OFFSETS | {"CST": "-6"} if clock.is_eia else _OFFSETS)
+    meanings = column.parse(lambda text: _meanings(tidy(text)))
+    orders = _likely_orders(column, meanings, _possible_orders(column, meanings), clock)
     times_s = [_settled(column, code, meaning, orders) for code, meaning in enumerate(meanings)]
+    for code, text in enumerate(column.texts) if clock.zone or clock.local else ():
+        if not _ZONED.search(tidy(text)):
+            if not clock.zone:
+                fix = "Add its UTC offset, or name its zone with `lowtide carbon import --timezone`."
+                raise column.error(column.first_row(code), f"may be a local time. {fix}")
+            times_s[code] = _in_utc(times_s[code], clock.zone)
     return np.array(times_s, dtype=np.float64).round()[column.codes]
+
+
+def _tidy(offsets: dict[str, str], text: str) -> str:
+    return " ".join(offsets.get(word, word) for word in unicodedata.normalize("NFKC", text).upper().split())
+
+
+def _in_utc(local_s: float, zone: tzinfo) -> float:
+    shown = datetime.fromtimestamp(local_s, timezone.utc)
+    first_s, second_s = (shown.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
+    return first_s if first_s == second_s else math.nan
+
+
+def _likely_orders(column: Column, meanings: list[_Meanings], orders: set[str], clock: Clock) -> set[str]:
+    """Hours that run on past midnight settle the order. Failing that, so does EIA's very own spelling."""
+
+    def unbroken(order: str) -> bool:
+        times_s = [meaning[order] if isinstance(meaning, dict) else meaning for meaning in meanings]
+        return bool(np.diff(np.unique(times_s)).max(initial=0) < 24 * HOUR_S)
+
+    if len(orders) > 1:
+        orders = {*filter(unbroken, orders)} or orders
+    if clock.is_eia and "month first" in orders and all(map(_EIA_SPELLING.fullmatch, column.texts)):
+        return {"month first"}
+    return orders
 
 
 def _possible_orders(column: Column, meanings: list[_Meanings]) -> set[str]:
@@ -69,7 +117,6 @@ def _settled(column: Column, code: int, meaning: _Meanings, orders: set[str]) ->
 
 
 def _meanings(text: str) -> _Meanings:
-    text = " ".join(unicodedata.normalize("NFKC", text).upper().split())
     if _ISO.fullmatch(text):
         with suppress(ValueError):
             return parse_time(text)

@@ -1,0 +1,126 @@
+"""An agent's options: those given now, over those of its join string, over those that it remembers."""
+
+import json
+import re
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from lowtide import addresses, files, fleet, invitation, runfile, units
+from lowtide.energy import IdleWatts, NamedProfile, Pue
+from lowtide.errors import LowtideError
+from lowtide.messages import Name
+from lowtide.settings import Duration, Settings
+from lowtide.site import Site
+from lowtide.validation import explain
+from lowtide.wire import coordinator_pb2 as pb
+from lowtide_agent import enrolment
+
+_OPTIONS = "options.json"
+
+
+def _cap(text: str) -> int | None:
+    return None if text.lower() == "none" else units.parse_bytes(text)
+
+
+def _meter(text: str) -> str:
+    if not re.fullmatch(r"auto|off|\d+-[0-9a-f]{4}", text := text.lower()):
+        raise ValueError('it is "auto", "off", or the address of one INA219, such as "1-0040"')
+    return text
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"), allow_inf_nan=False)
+
+    format: Literal[1]
+    run_file: Path
+    overrides: list[str] = Field([], alias="set")
+    name: Name
+    index: int | None = None
+    region: Name | None = None
+    coordinator: str | None = None
+    profile: NamedProfile | None = None
+    device: str = "auto"
+    sleep: Duration = 0.0
+    monthly_cap: Annotated[int | None, BeforeValidator(_cap)] = None
+    meter: Annotated[str, BeforeValidator(_meter)] = "auto"
+    shunt: float | None = Field(None, ge=1e-6, le=100)
+    idle_watts: IdleWatts | None = None
+    pue: Pue | None = None
+    battery: str = "auto"
+    battery_wh: float | None = Field(None, ge=1e-6, le=1e9)
+    reserve: Annotated[float, BeforeValidator(units.parse_share), Field(lt=1)] = 0.2
+
+    @property
+    def address(self) -> str | None:
+        return self.coordinator and str(addresses.parse(self.coordinator))
+
+    def settings(self) -> Settings:
+        return runfile.load(self.run_file, self.overrides)
+
+    def site(self, settings: Settings) -> Site:
+        site = _site(settings, self.index)
+        site.name = self.name
+        return site
+
+
+def _site(settings: Settings, index: int | None) -> Site:
+    if index is None:
+        return Site(name="", seed=settings.run.seed)
+    if index >= settings.fleet.clients:
+        raise LowtideError(f"--index must be below fleet.clients, which is {settings.fleet.clients}.")
+    return fleet.sites(settings)[index]
+
+
+def _remembered(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except (ValueError, TypeError):
+        raise LowtideError(f"Cannot read {path}. Delete it, and give the agent's options again.") from None
+
+
+def _name(state: Path, given: dict[str, Any]) -> str:
+    """With no hint, it is the one agent that has enrolled from here."""
+    if "name" in given:
+        return str(given["name"])
+    if "index" in given:
+        settings = runfile.load(given.get("run-file", Path("run.toml")), given.get("set", ()))
+        return _site(settings, given["index"]).name
+    known = sorted(str(_remembered(path).get("name")) for path in state.glob(f"*/{_OPTIONS}"))
+    if len(known) > 1:
+        raise LowtideError(f"{state} holds several agents. Choose with --name: {', '.join(known)}.")
+    return known[0] if known else socket.gethostname()
+
+
+@dataclass(frozen=True)
+class Choice:
+    options: Options
+    texts: dict[str, Any]  # as they were given
+    folder: Path
+    invited: pb.Invitation | None
+
+    def remember(self) -> None:
+        files.write_secret(self.folder / _OPTIONS, json.dumps(self.texts, default=str))
+
+
+def choose(state: Path, join: str | None, given: dict[str, Any]) -> Choice:
+    given = {key: value for key, value in given.items() if value is not None}
+    invited, name = (
+        invitation.read(join) if join else None,
+        _name(state := state.expanduser().absolute(), given),
+    )
+    folder = enrolment.folder_of(state, name)
+    texts = {"format": 1, "name": name, "run-file": Path("run.toml").absolute()} | _remembered(
+        folder / _OPTIONS
+    )
+    if invited:
+        texts |= {"coordinator": None} | ({"region": invited.region} if invited.region else {})
+    try:
+        return Choice(Options.model_validate(texts | given), texts | given, folder, invited)
+    except ValidationError as error:
+        raise LowtideError(f"--{explain(error)}") from None

@@ -1,0 +1,134 @@
+"""The commands that run at a site: the agent, and a check of its device."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lowtide_cli.options import STATE, Json, Overrides
+
+if TYPE_CHECKING:
+    from lowtide_cli.agent_options import Choice
+
+app = typer.Typer()
+
+AGENTS = STATE / "agents"
+
+
+def _text(meaning: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=meaning, metavar=metavar)
+
+
+SiteFile = Annotated[
+    Path | None, typer.Argument(metavar="[RUN.toml]", help="With this site's [task]. [default: run.toml]")
+]
+Join = Annotated[
+    str | None, typer.Option(metavar="STRING", envvar="LOWTIDE_JOIN", help="From `lowtide token`.")
+]
+Region = Annotated[
+    str | None, _text("This site's grid, such as CISO or us-east-1. [default: the join string's]")
+]
+Coordinator = Annotated[str | None, _text("To dial. [default: the join string's]", "HOST:PORT")]
+Name = Annotated[str | None, _text("The client's name. [default: the host's]")]
+Index = Annotated[
+    int | None,
+    typer.Option(min=0, help="Play this client of the file's [fleet], from 0, with its share of the data."),
+]
+Profile = Annotated[
+    str | None, _text("A device's name, or watts=W,gflops=G,mbit_s=M. [default: by the board, else server]")
+]
+Device = Annotated[str | None, _text("cpu, cuda or cuda:N. [default: auto, CUDA if it is there]")]
+Meter = Annotated[str | None, _text("auto, off, or one INA219's address, such as 1-0040. [default: auto]")]
+Shunt = Annotated[float | None, _text("An INA219's shunt, such as 0.1.", "OHMS")]
+Battery = Annotated[
+    str | None, _text("auto, off, or your own reader, such as solar.py:level. [default: auto]")
+]
+BatteryWh = Annotated[float | None, _text("The battery's size, if it does not say.", "WH")]
+Reserve = Annotated[str | None, _text("The charge that jobs leave alone. [default: 20%]", "SHARE")]
+State = Annotated[Path, _text("Where to keep its credential, options, model and finished jobs.", "DIR")]
+
+
+def _choice(context: typer.Context, *own: str) -> "Choice":
+    """From all of the command's parameters but its `own`."""
+    from lowtide_cli.agent_options import choose
+
+    given = {name.replace("_", "-"): value for name, value in context.params.items() if name not in own}
+    run_file, overrides = given["run-file"], given.pop("overrides")
+    given |= {"run-file": run_file and Path(run_file).absolute(), "set": [*overrides] if overrides else None}
+    return choose(Path(given.pop("state")), given.pop("join"), given)
+
+
+@app.command()
+def agent(
+    context: typer.Context,
+    run_file: SiteFile = None,
+    join: Join = None,
+    region: Region = None,
+    coordinator: Coordinator = None,
+    name: Name = None,
+    index: Index = None,
+    profile: Profile = None,
+    device: Device = None,
+    meter: Meter = None,
+    shunt: Shunt = None,
+    idle_watts: Annotated[
+        float | None, _text("What this machine draws between jobs, if it is kept on only for them.", "WATTS")
+    ] = None,
+    pue: Annotated[
+        float | None, _text("The site's power for each watt of its machines'. [default: 1]")
+    ] = None,
+    battery: Battery = None,
+    battery_wh: BatteryWh = None,
+    reserve: Reserve = None,
+    monthly_cap: Annotated[
+        str | None, _text('The most bytes to move in a month, such as 500MB, or "none".', "SIZE")
+    ] = None,
+    sleep: Annotated[
+        str | None, _text("Hang up for this long when there is no job, such as 10m.", "DURATION")
+    ] = None,
+    state: State = AGENTS,
+    overrides: Overrides = None,
+    enrol_only: Annotated[
+        bool, typer.Option("--enrol-only", help="Enrol, save the options, and exit.")
+    ] = False,
+) -> None:
+    """Train on this site's data. Once enrolled, it remembers its options."""
+    from lowtide_cli import single_agent
+
+    single_agent.serve(_choice(context, "enrol_only"), enrol_only=enrol_only)
+
+
+@app.command()
+def doctor(
+    context: typer.Context,
+    run_file: SiteFile = None,
+    join: Join = None,
+    region: Region = None,
+    coordinator: Coordinator = None,
+    name: Name = None,
+    index: Index = None,
+    device: Device = None,
+    meter: Meter = None,
+    shunt: Shunt = None,
+    battery: Battery = None,
+    battery_wh: BatteryWh = None,
+    reserve: Reserve = None,
+    state: State = AGENTS,
+    overrides: Overrides = None,
+    json: Json = False,
+) -> None:
+    """Check this device as its agent would find it, and say how to mend what is wrong. It saves nothing."""
+    from dataclasses import asdict
+    from json import dumps
+
+    from lowtide_cli.doctor import examine
+
+    findings = []
+    for finding in examine(_choice(context, "json")):
+        findings.append(finding)
+        if not json:
+            colour = {"ok": "green", "note": "yellow", "failed": "red"}[finding.state]
+            typer.echo(f"{typer.style(f'{finding.state:<7}', fg=colour)}{finding.check:<9}{finding.text}")
+    if json:
+        typer.echo(dumps([asdict(finding) for finding in findings], indent=2))
+    raise typer.Exit(any(finding.state == "failed" for finding in findings))

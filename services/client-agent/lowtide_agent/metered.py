@@ -1,0 +1,103 @@
+"""A worker whose energy is measured: it declares what a trial took, and stops at each job's allowance."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+
+from lowtide.errors import LowtideError
+from lowtide.messages import Client, Job, JobKind
+from lowtide.weights.model import Model
+from lowtide.worker.outbox import Answer, Reader, nothing
+from lowtide_agent.meters import Meter
+from lowtide_agent.meters.measuring import Measurement
+from lowtide_agent.meters.sensor import Unusable
+from lowtide_agent.works import Works
+
+TRIAL_S = 0.5
+
+
+def trial(worker: Works, kind: JobKind, steps: int, batch_size: int) -> tuple[float, float]:
+    """The seconds and FLOPs of a job that goes nowhere."""
+    client, snapshot = worker.hello.client, worker.model().snapshot
+    job = Job(
+        id=0,
+        kind=kind,
+        round=0,
+        client=client.name,
+        seed=0,
+        steps=steps,
+        batch_size=batch_size,
+        probe_samples=1,
+    )
+    began_s = time.perf_counter()
+    answer = worker.run(job, lambda: snapshot, nothing, 0, lambda: True)
+    if answer.report.failed:
+        raise LowtideError(answer.error)
+    return time.perf_counter() - began_s, client.done_flops(job, answer.report)
+
+
+def _calibrated(worker: Works, meter: Meter, batch_size: int) -> Client:
+    """A class of device says little about one model on one machine, and a budget is fixed before any job."""
+    client = worker.hello.client
+    trial(worker, "probe", 1, batch_size)  # The first step is always slow.
+    with Measurement(meter.sensors, client.profile.watts) as measurement:
+        trials = (trial(worker, "probe", 4**power, batch_size) for power in count())
+        time_s, flops = next(timed for timed in trials if timed[0] >= TRIAL_S)
+    if measurement.fault or not measurement.energy_j > 0:
+        cause = measurement.fault or "it showed no power while the device worked"
+        raise Unusable(f"The {meter.name} meter cannot be used: {cause}. Check its driver and wiring.")
+    rates = {"watts": measurement.watts, "gflops": max(flops / time_s / 1e9, 1e-6)}
+    overhead_flops = trial(worker, "snapshot", 0, batch_size)[0] * flops / time_s
+    profile = client.profile.model_copy(update=rates)
+    return client.model_copy(
+        update={"profile": profile, "overhead_flops": overhead_flops, "meter": meter.name}
+    )
+
+
+class Metered:
+    """Raises Unusable if the meter does not see the trial."""
+
+    def __init__(self, worker: Works, meter: Meter, batch_size: int, problem: Callable[[str], None]) -> None:
+        self._worker, self._meter, self._problem = worker, meter, problem
+        self.hello = worker.hello = worker.hello.model_copy(
+            update={"client": _calibrated(worker, meter, batch_size)}
+        )
+        self._profile = self.hello.client.profile
+        # What a job takes after its last step, mostly to code its update.
+        self._tail_j = self._profile.energy_j(self.hello.client.overhead_flops, 0)
+
+    def model(self) -> Model:
+        return self._worker.model()
+
+    def run(
+        self,
+        job: Job,
+        snapshot: Reader,
+        residual: Reader,
+        downloaded_bytes: int,
+        may_go_on: Callable[[], bool],
+    ) -> Answer:
+        pue, after_steps_j = self._profile.pue, []
+
+        def within_allowance() -> bool:
+            after_steps_j.append(used_j := pue * measurement.so_far_j())
+            step_j = (used_j - after_steps_j[0]) / (len(after_steps_j) - 1) if after_steps_j[1:2] else 0.0
+            return may_go_on() and not 0 < job.allowance_j < used_j + step_j + self._tail_j
+
+        with Measurement(self._meter.sensors, self._profile.watts) as measurement:
+            answer = self._worker.run(job, snapshot, residual, downloaded_bytes, within_allowance)
+        if measurement.fault:
+            self._problem(
+                f"The {self._meter.name} meter failed ({measurement.fault}), so this job is modelled."
+            )
+        # A job can also be over before a counter has moved.
+        if measurement.fault or not measurement.energy_j > 0:
+            return answer
+        work_j, report = pue * measurement.energy_j, answer.report
+        if job.kind == "train" and after_steps_j:
+            self._tail_j = max(0.0, work_j - after_steps_j[-1])
+        energy_j = work_j + self._profile.energy_j(0, report.downloaded_bytes + len(answer.payload))
+        return replace(
+            answer, report=report.model_copy(update={"energy_j": energy_j, "energy_kind": "measured"})
+        )

@@ -1,0 +1,61 @@
+"""Intensity from EIA-930's generation by fuel. It is of what a grid generates, with no imports."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lowtide.carbon.formats.headings import GRAMS_PER_POUND
+from lowtide.carbon.formats.table import Table, quoted
+from lowtide.carbon.grid import Floats
+
+# Pounds of CO2 for each kWh in 2022, from EIA's FAQ 74: https://www.eia.gov/tools/faqs/faq.php?id=74
+# A heading's fuel is the first that it matches. Other and unknown fuels count as the mean of all sources.
+_POUNDS_PER_KWH = {
+    "coal": 2.30,
+    "gas": 0.97,
+    "petroleum|oil": 2.38,
+    "nuclear": 0.0,
+    "hydro": 0.0,
+    "solar": 0.0,
+    "wind": 0.0,
+    "geothermal": 0.0,
+    "storage|battery": None,  # It gives back what was generated earlier, so it is left out.
+    "other": 0.86,
+    "unknown": 0.86,
+}
+_HEADING = re.compile(r"netgenerationmwh?from(.+)|(?!net|total)(.+)generationmwh?")
+_MOST_UNREPORTED = 0.05
+
+
+def fuel_places(table: Table) -> dict[int, float]:
+    """Each fuel's column, and its gCO2/kWh. EIA's adjusted figures are taken where it gives them."""
+    places: dict[str, dict[bool, list[int]]] = {}
+    for place, name in enumerate(table.keywords):
+        if (match := _HEADING.fullmatch(name)) and not name.endswith("imputed"):
+            fuel = next((fuel for fuel in _POUNDS_PER_KWH if re.search(fuel, match[1] or match[2])), None)
+            if fuel is None:
+                raise table.error(
+                    f"{quoted(table.cells[place], 60)} is not a known fuel. Remove that column."
+                )
+            places.setdefault(fuel, {}).setdefault(name.endswith("adjusted"), []).append(place)
+    if places and not any(_POUNDS_PER_KWH[fuel] for fuel in places) and len(places) < 3:
+        raise table.error("it has only some of the fuels. Export the generation from every energy source.")
+    return {
+        place: pounds * GRAMS_PER_POUND
+        for fuel, columns in places.items()
+        if (pounds := _POUNDS_PER_KWH[fuel]) is not None
+        for place in columns[max(columns)]
+    }
+
+
+def intensities(megawatts: Sequence[Floats], factors: Mapping[int, float]) -> Floats:
+    """For one region's hours. A plant that draws power generates none."""
+    mix, grams = np.array(megawatts), np.array([*factors.values()])
+    blank = np.isnan(mix)
+    mix = np.where(mix > 0, mix, 0.0)
+    total = mix.sum(0)
+    # An hour that lacks a fossil fuel that the region usually reports would look cleaner than it was.
+    usual = mix.mean(1) * (grams > 0) * (blank.mean(1) < 0.5)
+    known = (total > 0) & (usual @ blank <= _MOST_UNREPORTED * total.mean())
+    return np.where(known, grams @ mix / np.where(known, total, 1), np.nan)

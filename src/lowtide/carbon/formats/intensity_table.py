@@ -1,0 +1,179 @@
+"""A CSV file of intensities, long or with a column for each region, or one of generation by fuel."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar, get_args
+
+import numpy as np
+
+from lowtide.carbon import regions
+from lowtide.carbon.formats import Hints, fuel_mix, headings
+from lowtide.carbon.formats.headings import ValueHeading
+from lowtide.carbon.formats.numbers import GRAMS, INTENSITY, MEGAWATTS, parse_numbers
+from lowtide.carbon.formats.publishers import Publisher, publisher_of
+from lowtide.carbon.formats.rows import Indices, Rows, region_name, region_place, time_place
+from lowtide.carbon.formats.table import Column, Table, find_table, keyword, open_text, quoted
+from lowtide.carbon.grid import Floats, Provenance, Scope, Signal
+from lowtide.carbon.series import Series
+from lowtide.carbon.trace import Trace
+from lowtide.errors import LowtideError
+
+# No grid stays below the first or, for most of its hours, above the second.
+_PLAUSIBLE_GCO2_PER_KWH = 2, 1300
+_ENOUGH_TO_JUDGE = 24
+_ABOUT_VALUES = "signal", "scope", "unit", "units", "curtailed_mw", "step_s", "time zone", "tz"
+
+Kind = TypeVar("Kind", bound=str)
+
+
+def read_table(path: Path, hints: Hints) -> Trace:
+    with open_text(path) as file:
+        table = find_table(path, file, time_place)
+        found = [one for at, cell in enumerate(table.cells) if (one := headings.intensity_heading(at, cell))]
+        if not found and (factors := fuel_mix.fuel_places(table)):
+            return _from_fuels(table, factors, hints)
+        return _from_intensities(table, _chosen(table, found), hints)
+
+
+def _from_fuels(table: Table, factors: dict[int, float], hints: Hints) -> Trace:
+    rows = Rows.read(table, factors, hints)
+    columns = [rows.columns[place] for place in factors]
+    megawatts = parse_numbers(columns, MEGAWATTS)
+    series = {
+        region: rows.series(own, fuel_mix.intensities([fuel[own] for fuel in megawatts], factors), columns[0])
+        for region, own in rows.by_region(hints.region or publisher_of(table).region)
+    }
+    return Trace(table.path.name, series, Provenance("replayed", "average", "direct"))
+
+
+def _no_intensity(table: Table, place: int | None = None) -> LowtideError:
+    others = [cell for cell in table.cells if headings.is_other_quantity(cell)]
+    named = others if place is None else [table.cells[place]]
+    has = f"it has {quoted(named[0])}, but " if named else "it has "
+    return table.error(
+        f"{has}no carbon intensity and no generation by fuel to work one out from. "
+        "Download one of those, or name the column gco2_per_kwh."
+    )
+
+
+def _chosen(table: Table, found: list[ValueHeading]) -> list[ValueHeading]:
+    """The best column of intensities, or one for each region, whose `rest` is then its name."""
+    best = [one for one in found if one.rank == min(one.rank for one in found)]
+    named = len(best) > 1 or any(regions.authority(one.rest) for one in best)
+    if region_place(table) is not None or (best and not named):
+        if not best:
+            raise _no_intensity(table)
+        if len(best) > 1:
+            both = " and ".join(quoted(table.cells[one.place]) for one in best[:2])
+            raise table.error(f"{both} could each be the intensity. Keep one.")
+        if best[0].rest and not best[0].grams_per_unit:
+            raise _unknown_unit(table, best[0])
+        return [replace(best[0], rest="")]
+    times = [heading.place for heading in headings.time_headings(table.cells)]
+    used = {*times, *(one.place for one in found), *map(table.place_of, _ABOUT_VALUES)}
+    wide = best + [
+        ValueHeading(at, rest=cell) for at, cell in enumerate(table.cells) if cell.strip() and at not in used
+    ]
+    for one in wide:
+        if headings.is_other_quantity(one.rest):
+            raise _unknown_unit(table, one) if one in best else _no_intensity(table, one.place)
+    if not wide:
+        raise _no_intensity(table)
+    if len({(one.grams_per_unit is None, one.signal, one.scope) for one in wide}) > 1:
+        raise table.error(
+            "only some columns say their unit or kind. Say the same in all, or remove the others."
+        )
+    return [replace(one, rest=_column_region(table, one)) for one in wide]
+
+
+def _column_region(table: Table, heading: ValueHeading) -> str:
+    try:
+        return region_name(heading.rest)
+    except ValueError:
+        raise table.error(
+            f"{quoted(table.cells[heading.place])} names no region. Keep one such column."
+        ) from None
+
+
+def _unknown_unit(table: Table, heading: ValueHeading) -> LowtideError:
+    return table.error(f"{quoted(table.cells[heading.place], 60)} is not in a known unit: {headings.UNITS}.")
+
+
+def _cell_unit(text: str) -> float:
+    if not text.strip():
+        return np.nan
+    if (grams := headings.grams_per_unit(text)) is None:
+        raise ValueError(f"is not a known unit: {headings.UNITS}.")
+    return grams
+
+
+def _values(
+    table: Table, rows: Rows, chosen: Sequence[ValueHeading], publisher: Publisher, hints: Hints
+) -> list[Floats]:
+    """In gCO2/kWh. The unit is the heading's, a column's, the user's, the title's or the publisher's."""
+    said: Floats | float | None = hints.grams_per_unit or headings.grams_per_unit(table.title)
+    if (place := table.place_of("unit", "units")) is not None:
+        said = np.array(rows.columns[place].parse(_cell_unit))[rows.columns[place].codes]
+    assumed = (publisher.grams_per_unit or 1.0) if said is None else said
+    units = [one.grams_per_unit or assumed for one in chosen]
+    in_grams = all(np.all(unit == 1) for unit in units)
+    numbers = parse_numbers([rows.columns[one.place] for one in chosen], GRAMS if in_grams else INTENSITY)
+    values = [column * unit for column, unit in zip(numbers, units, strict=True)]
+    if said is None and not chosen[0].grams_per_unit:
+        _check_plausible(table, np.concatenate(values))
+    return values
+
+
+def _check_plausible(table: Table, values: Floats) -> None:
+    known, (least, most) = values[values > 0], _PLAUSIBLE_GCO2_PER_KWH
+    if len(known) and (known.max() < least or (len(known) >= _ENOUGH_TO_JUDGE and np.median(known) > most)):
+        raise table.error(
+            f"it gives no unit, and its values would come to about {np.median(known):.3g} g/kWh. Put the "
+            "unit in the heading, or give it to `lowtide carbon import --unit`."
+        )
+
+
+def _kind(column: Column, rows: Indices, kinds: tuple[Kind, ...]) -> Kind:
+    """The one kind that all of `rows` state."""
+    names = [keyword(kind) for kind in kinds]
+
+    def place(text: str) -> int:
+        if (name := keyword(text) or "unstated") not in names:
+            raise ValueError(f"is not known. Write one of: {', '.join(kinds)}.")
+        return names.index(name)
+
+    places = np.array(column.parse(place))[column.codes[rows]]
+    if len(others := rows[places != places[0]]):
+        first = f"{column.cite(rows[0])} on line {column.lines[rows[0]]}"
+        raise column.error(others[0], f"differs from {first}. Kinds cannot be mixed: keep one in a file.")
+    return kinds[int(places[0])]
+
+
+def _provenance(
+    table: Table, rows: Rows, known: Indices, said: ValueHeading, publisher: Publisher
+) -> Provenance:
+    signal, scope = said.signal or publisher.signal, said.scope or publisher.scope
+    if len(known) and (place := table.place_of("signal")) is not None:
+        signal = _kind(rows.columns[place], known, get_args(Signal))
+    if len(known) and (place := table.place_of("scope")) is not None:
+        scope = _kind(rows.columns[place], known, get_args(Scope))
+    return Provenance("replayed", signal, scope)
+
+
+def _from_intensities(table: Table, chosen: Sequence[ValueHeading], hints: Hints) -> Trace:
+    publisher, about = publisher_of(table), [table.place_of(name) for name in _ABOUT_VALUES]
+    rows = Rows.read(table, [*(one.place for one in chosen), *(at for at in about if at is not None)], hints)
+    values = _values(table, rows, chosen, publisher, hints)
+    if (place := table.place_of("curtailed_mw")) is not None:
+        # Power that would be thrown away emits nothing more for being used.
+        curtailed = parse_numbers([rows.columns[place]], MEGAWATTS)[0] > 0
+        values = [np.where(curtailed, 0.0, column) for column in values]
+    series: dict[str, Series] = {}
+    for heading, column in zip(chosen, values, strict=True):
+        for region, own in rows.by_region(heading.rest or hints.region or publisher.region):
+            if region in series:
+                raise table.error(f"two columns are for {region}. Keep one.")
+            series[region] = rows.series(own, column[own], rows.columns[heading.place])
+    known = np.flatnonzero(~np.isnan(values).all(0))
+    return Trace(table.path.name, series, _provenance(table, rows, known, chosen[0], publisher))

@@ -1,0 +1,85 @@
+"""The service's unit, and the script that installs it. Its commands that change the system are stand-ins."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.commands.conftest import ROOT
+from tests.conftest import unavailable
+from tests.edge.trees import board
+
+UNIT = ROOT / "edge/lowtide-agent@.service"
+# Logs how it was called, and whether a join string was in its environment or among its parent's arguments.
+RECORDER = """#!/bin/bash
+echo "${0##*/} $* ${LOWTIDE_JOIN:+(join)} $(grep -ao lowtide1- /proc/$PPID/cmdline)" >>"$LOG"
+case "$*" in
+    *torch\\;*) [[ -z $NO_TORCH ]] && echo 1.26.1 ;;
+    is-active*) exit 3 ;;
+    doctor) exit "${DOCTOR:-0}" ;;
+esac
+"""
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    if not shutil.which("systemd-analyze"):
+        unavailable("needs systemd-analyze on the PATH")
+    # It also wants the program to be there.
+    (tmp_path / UNIT.name).write_text(UNIT.read_text().replace("/opt/lowtide/bin/lowtide", "/bin/true"))
+    command = ["systemd-analyze", "verify", "--man=no", tmp_path / "lowtide-agent@pi.service"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stdout + result.stderr) == (0, "")
+
+
+@pytest.fixture
+def install(tmp_path, plant):
+    for folder in ("bin", "edge"):
+        (tmp_path / folder).mkdir()
+    for name in ("python", "python3", "lowtide", "systemctl", "install", "sudo"):
+        (tmp_path / "bin" / name).write_text('#!/bin/bash\n"$@"' if name == "sudo" else RECORDER)
+        (tmp_path / "bin" / name).chmod(0o755)
+    (tmp_path / "edge/install").write_text(
+        (ROOT / "edge/install").read_text().replace("/opt/lowtide", str(tmp_path))
+    )
+
+    def run(model, **variables):
+        plant(board(model))
+        variables |= {"PATH": f"{tmp_path}/bin:/usr/bin:/bin", "LOG": str(tmp_path / "log")}
+        command = [
+            "bash",
+            tmp_path / "edge/install",
+            "my site.toml",
+            "--join",
+            "lowtide1-secret",
+            "--shunt",
+            "0.1",
+        ]
+        environment = {"LOWTIDE_SYSFS": os.environ["LOWTIDE_SYSFS"]} | variables
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+        return result, (tmp_path / "log").read_text()
+
+    return run
+
+
+def test_a_pi_takes_torch_for_the_cpu_and_the_join_string_stays_out_of_arguments(install):
+    result, log = install("Raspberry Pi 5 Model B")
+    assert result.returncode == 0 and "lowtide1-" not in log
+    assert "--index-url https://download.pytorch.org/whl/cpu torch==2.9.1" in log
+    assert "lowtide agent --enrol-only my site.toml --shunt 0.1 (join)" in log
+    assert log.splitlines()[-1].startswith("systemctl enable --now lowtide-agent@")
+
+
+def test_a_jetson_keeps_its_torch_and_a_numpy_that_suits_it(install):
+    result, log = install("NVIDIA Jetson Orin Nano Developer Kit")
+    (pip,) = [line for line in log.splitlines() if "-m pip" in line]
+    assert result.returncode == 0 and "--system-site-packages" in log
+    assert "numpy==1.*" in pip and "torch" not in pip.replace("keeps_its_torch", "")
+
+
+@pytest.mark.parametrize(
+    ("variable", "message"), [("NO_TORCH", "NVIDIA's PyTorch"), ("DOCTOR", "Mend what has failed")]
+)
+def test_nothing_is_enabled_on_a_device_that_cannot_train(install, variable, message):
+    result, log = install("NVIDIA Jetson AGX Orin", **{variable: "1"})
+    assert result.returncode == 1 and message in result.stderr and "systemctl enable" not in log
