@@ -4,16 +4,28 @@ TORCH_INDEX ?=
 TORCH := torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test soak lint protos pins
+.PHONY: demo test soak arm lint protos pins
 
 demo: .venv/.runtime
 	@$(BIN)/lowtide demo
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long and not arm"
 
 soak: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
+
+# ARM_PYTHON is a command that runs an arm64 Python 3.11, such as one under qemu.
+ARM_WHEELS ?= .venv/aarch64
+arm: .venv/.dev $(ARM_WHEELS)/.done
+	ARM_WHEELS=$(abspath $(ARM_WHEELS)) $(BIN)/pytest -m arm tests/edge/test_arm.py
+
+# pip would choose PyTorch's dependencies for this machine, so they are named here.
+$(ARM_WHEELS)/.done: requirements/runtime.txt
+	$(BIN)/pip install --quiet --upgrade --no-deps --target $(@D) --only-binary :all: --python-version 3.11 \
+		$(patsubst %,--platform manylinux%_aarch64,_2_34 _2_28 2014) --requirement $< \
+		torch==2.9.1 filelock fsspec 'mpmath<1.4' networkx sympy
+	@touch $@
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

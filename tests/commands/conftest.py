@@ -54,11 +54,12 @@ class Command:
     def __init__(self, folder, number, arguments, launcher):
         self._out, self._err = folder / f".{number}.out", folder / f".{number}.err"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("LOWTIDE_")}
+        own = {"HOME": str(folder), "PYTHONPATH": str(ROOT), "LOWTIDE_SYSFS": str(folder / "sys")}
         with self._out.open("w") as out, self._err.open("w") as err:
             self.process = subprocess.Popen(
                 [*launcher, *map(str, arguments)],
                 cwd=folder, stdout=out, stderr=err, start_new_session=True,
-                env=inherited | {"HOME": str(folder), "PYTHONPATH": str(ROOT)},
+                env=inherited | own,
             )  # fmt: skip
 
     @property

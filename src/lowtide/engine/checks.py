@@ -51,8 +51,6 @@ def check_report(report: Report, job: Job, client: Client) -> None:
         raise Refused(f"its sample count, {report.trained_samples}, is not from 1 to {most}")
     if not 0 <= report.steps_left < max(job.steps, 1):
         raise Refused(f"it left {report.steps_left} of its {job.steps} steps")
-    if job.kind != "train" and not 0 <= report.trained_samples <= most:
-        raise Refused(f"its sample count, {report.trained_samples}, is not from 0 to {most}")
     if not 0 <= report.scored_samples <= client.heldout_samples:
         raise Refused(f"it scored {report.scored_samples} samples, of {client.heldout_samples} held out")
     for name, value in (("loss", report.loss_rms), ("gradient norm", report.gradient_rms)):

@@ -12,7 +12,8 @@ def learn(books: Books) -> None:
         if report.energy_kind == "measured" and report.energy_j > 0:
             client, costs = books.clients[entry.job.client], books.state.standings[entry.job.client].costs
             before = costs.get(entry.job.kind, Cost())
-            if modelled_j := client.profile.energy_j(client.done_flops(entry.job, report), 0):
+            flops = min(client.done_flops(entry.job, report), client.most_flops(entry.job))
+            if (modelled_j := client.profile.energy_j(flops, 0)) > 0:
                 costs[entry.job.kind] = Cost(
                     measured_j=_DECAY * before.measured_j + max(0.0, entry.energy_j - entry.transfer_j),
                     modelled_j=_DECAY * before.modelled_j + modelled_j,
