@@ -3,16 +3,21 @@
 import csv
 import gzip
 import io
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lowtide import files
 from lowtide.carbon.formats import NO_HINTS, Hints
 from lowtide.carbon.formats.intensity_table import read_table
+from lowtide.carbon.grid import Floats
 from lowtide.carbon.trace import Trace
 from lowtide.errors import LowtideError
 from lowtide.units import format_time
+
+_BATCH_ROWS = 1 << 16
 
 
 def read_trace(path: Path, hints: Hints = NO_HINTS) -> Trace:
@@ -35,21 +40,27 @@ def _cell(region: str) -> str:
     return text.getvalue()
 
 
+def _texts(values: Floats, spell: Callable[[float], str]) -> NDArray[np.object_]:
+    """Values repeat, so each is spelled only once."""
+    distinct, places = np.unique(values, return_inverse=True)
+    return np.array([*map(spell, distinct.tolist())], object)[places]
+
+
 def write_trace(trace: Trace, path: Path) -> None:
-    kinds = f"{trace.provenance.signal},{trace.provenance.scope}"
-    times_s = np.unique(np.concatenate([series.starts_s for series in trace.series.values()]))
-    stamps = {time_s: format_time(time_s) for time_s in times_s.tolist()}
+    regions, kinds = sorted(trace.series), f"{trace.provenance.signal},{trace.provenance.scope}"
+    starts_s, ends_s, values = np.vstack([trace.series[region].rows() for region in regions]).T
+    names = np.array([f",{_cell(region)}," for region in regions], object)
+    columns = (
+        _texts(starts_s, format_time),
+        names.repeat([len(trace.series[region]) for region in regions]),
+        _texts(values.round(2), "{:.2f}".format),
+        _texts(ends_s - starts_s, lambda step_s: f",{kinds},{step_s:.0f}\n"),
+    )
     with (
         files.whole(path, durable=False) as partial,
-        gzip.open(partial, "wb", compresslevel=3)
-        if path.suffix.lower() == ".gz"
-        else partial.open("wb") as file,
+        gzip.open(partial, "wb", 3) if path.suffix.lower() == ".gz" else partial.open("wb") as file,
     ):
         file.write(b"timestamp,region,gco2_per_kwh,signal,scope,step_s\n")
-        for region, series in sorted(trace.series.items()):
-            name, rows = _cell(region), series.rows().tolist()
-            lines = [
-                f"{stamps[start]},{name},{value:.2f},{kinds},{end - start:.0f}\n"
-                for start, end, value in rows
-            ]
-            file.write("".join(lines).encode())
+        for first in range(0, len(values), _BATCH_ROWS):
+            cells = np.column_stack([column[first : first + _BATCH_ROWS] for column in columns])
+            file.write("".join(cells.ravel().tolist()).encode())

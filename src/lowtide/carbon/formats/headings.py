@@ -82,7 +82,7 @@ def time_headings(cells: Sequence[str]) -> list[TimeHeading]:
     for place, cell in enumerate(cells):
         words = set(_words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell[:200])))
         others = words - _ABOUT_TIME - _STARTS - _ENDS
-        if words and (words & _TIME or not others):
+        if words and (words & _TIME or not others) and not intensity_heading(place, cell[:200]):
             utc = bool(words & {"utc", "gmt"}) and others <= {"0", "00"}
             found.append(
                 TimeHeading(place, utc, bool(others) and not utc, bool(words & _ENDS), "hour" in words)

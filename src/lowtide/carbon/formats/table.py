@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import count
 from operator import itemgetter
 from pathlib import Path
 from typing import TextIO, TypeVar
@@ -27,7 +27,6 @@ from lowtide.errors import LowtideError
 MAX_BYTES = 512 * 2**20
 _HEADER_LINES = 50
 _HEADER_CHARS = 2**18
-_BATCH_ROWS = 256  # larger batches wake the garbage collector, and are slower
 
 T = TypeVar("T")
 
@@ -126,25 +125,20 @@ class Table:
         return LowtideError(f"{self.path}, line {self.line}: {problem}")
 
     def columns(self, places: Collection[int]) -> dict[int, Column]:
-        lines, rows = array("I"), self._rows()
-        coded: dict[int, tuple[dict[str, int], array[int]]] = {
-            place: (defaultdict(count().__next__), array("I")) for place in places
-        }
-        while batch := list(islice(rows, _BATCH_ROWS)):
-            numbers, cells = zip(*batch, strict=True)
-            lines.extend(numbers)
-            for place, (code_of, codes) in coded.items():
-                codes.fromlist([*map(code_of.__getitem__, map(itemgetter(place), cells))])
-        return {
-            place: Column(
-                self.path,
-                self.cells[place].strip(),
-                self.delimiter,
-                [*texts],
-                *map(np.asarray, (codes, lines)),
+        """Of two places or more. One table of texts for them all is twice as quick as one for each."""
+        code_of: dict[str, int] = defaultdict(count().__next__)
+        lines, codes, pick = array("I"), array("I"), itemgetter(*places)
+        for line, row in self._rows():
+            lines.append(line)
+            codes.fromlist([*map(code_of.__getitem__, pick(row))])
+        texts, columns = np.array([*code_of], object), {}
+        for place, shared in zip(places, np.reshape(codes, (-1, len(places))).T, strict=True):
+            used, own = np.unique(shared, return_inverse=True)
+            name, own = self.cells[place].strip(), own.astype(np.uint32)
+            columns[place] = Column(
+                self.path, name, self.delimiter, texts[used].tolist(), own, np.asarray(lines)
             )
-            for place, (texts, codes) in coded.items()
-        }
+        return columns
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each data row and its line. Blank rows go, and so do the repeated headers of joined files."""
