@@ -139,8 +139,10 @@ def test_a_download_saved_again(downloads, read, name, saving):
         ("In lb/MWh\ntime,north,south\n2021-04-01,1000,", {"north": [453.59], "south": []}),
         ("Date,US-CAL-CISO,ercot,Île\n2021-04-01,5,6,7", {"CISO": [5], "ERCO": [6], "Île": [7]}),
         ("time,CISO (lb/MWh),PJM (g/kWh)\n2021-04-01,1000,7", {"CISO": [453.59], "PJM": [7]}),
+        ("id,time,north,remarks\n1,2021-04-01,7,checked", {"north": [7]}),
         ("time,PJM intensity\n2021-04-01,7", {"PJM": [7]}),
         ("Date,Time,north\n2021-04-01,00:00,5\n2021-04-01,01:00,6", {"north": [5, 6]}),
+        ("time,site,Real-time carbon intensity (g/kWh)\n2021-04-01,a,7", {"a": [7]}),
         ("Hour ending,north\n2021-04-01 01:00,5", {"north": [5]}),
         ("Period end,north\n2021-04-01 00:15,5\n2021-04-01 00:30,6", {"north": [5, 6]}),
         ("from,to time,region,LCA g/kWh,direct g/kWh\n2021-04-01,2021-04-02,a,9,5", {"a": [5]}),
@@ -239,11 +241,11 @@ def test_eias_later_columns_with_their_slips(read):
         "Pumped Storage  (Adjusted)",
         "Other Energy Storage (Adjusted)",
     ]
-    trace = read(eia(fuels, '9,9,9,"1,000",500,250,250,700,700', '9,9,9,"1,000",-40,,,-700,'))
+    trace = read(eia(fuels, '9,9,9,"1,000",500,250,250,700,700', '9,9,9,"1,000",-40,0,0,-700,'))
     assert (values(trace), trace.first_s) == ({"CISO": [round(485 * LB, 2), round(970 * LB, 2)]}, T0)
 
 
-def test_an_hour_with_no_report_of_a_usual_fossil_fuel_is_a_gap(read):
+def test_an_hour_with_no_report_of_a_usual_fuel_is_a_gap(read):
     trace = read(eia(["Natural Gas", "Wind", "Coal"], "50,50,", ",50,", "0,50,", ",,", "0,0,", "50,50,"))
     assert contents(trace)["CISO"] == [
         [hour(n), hour(n + 1), pytest.approx(value)] for n, value in ((0, 485 * LB), (2, 0), (5, 485 * LB))

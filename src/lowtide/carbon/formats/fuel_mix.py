@@ -49,13 +49,18 @@ def fuel_places(table: Table) -> dict[int, float]:
     }
 
 
-def intensities(megawatts: Sequence[Floats], factors: Mapping[int, float]) -> Floats:
+def _unreported(times_s: Floats, megawatts: Floats) -> Floats:
+    """What a fuel that is mostly reported would have made in its blank hours, by the hours around them."""
+    if not 0 < (blank := np.isnan(megawatts)).mean() < 0.5:
+        return np.zeros(len(megawatts))
+    order = times_s[~blank].argsort()
+    return np.where(blank, np.interp(times_s, times_s[~blank][order], megawatts[~blank][order]), 0.0)
+
+
+def intensities(times_s: Floats, megawatts: Sequence[Floats], factors: Mapping[int, float]) -> Floats:
     """For one region's hours. A plant that draws power generates none."""
-    mix, grams = np.array(megawatts), np.array([*factors.values()])
-    blank = np.isnan(mix)
-    mix = np.where(mix > 0, mix, 0.0)
-    total = mix.sum(0)
-    # An hour that lacks a fossil fuel that the region usually reports would look cleaner than it was.
-    usual = mix.mean(1) * (grams > 0) * (blank.mean(1) < 0.5)
-    known = (total > 0) & (usual @ blank <= _MOST_UNREPORTED * total.mean())
-    return np.where(known, grams @ mix / np.where(known, total, 1), np.nan)
+    mix = np.maximum(megawatts, 0.0)
+    total, lacking = np.nansum(mix, axis=0), sum(_unreported(times_s, fuel) for fuel in mix)
+    known = (total > 0) & (lacking <= _MOST_UNREPORTED * total)
+    grams = np.nansum(mix * np.array([*factors.values()])[:, None], axis=0)
+    return np.where(known, grams / np.where(known, total, 1), np.nan)

@@ -1,5 +1,6 @@
 """A CSV file of intensities, long or with a column for each region, or one of generation by fuel."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ from lowtide.errors import LowtideError
 _PLAUSIBLE_GCO2_PER_KWH = 2, 1300
 _ENOUGH_TO_JUDGE = 24
 _ABOUT_VALUES = "signal", "scope", "unit", "units", "curtailed_mw", "step_s", "time zone", "tz"
+_COUNTS = "id", "index", "row", "unnamed: 0", "year", "month", "day"
 
 Kind = TypeVar("Kind", bound=str)
 
@@ -40,10 +42,10 @@ def _from_fuels(table: Table, factors: dict[int, float], hints: Hints) -> Trace:
     rows = Rows.read(table, factors, hints)
     columns = [rows.columns[place] for place in factors]
     megawatts = parse_numbers(columns, MEGAWATTS)
-    series = {
-        region: rows.series(own, fuel_mix.intensities([fuel[own] for fuel in megawatts], factors), columns[0])
-        for region, own in rows.by_region(hints.region or publisher_of(table).region)
-    }
+    series = {}
+    for region, own in rows.by_region(hints.region or publisher_of(table).region):
+        values = fuel_mix.intensities(rows.times_s[own], [fuel[own] for fuel in megawatts], factors)
+        series[region] = rows.series(own, values, columns[0])
     return Trace(table.path.name, series, Provenance("replayed", "average", "direct"))
 
 
@@ -71,7 +73,7 @@ def _chosen(table: Table, found: list[ValueHeading]) -> list[ValueHeading]:
             raise _unknown_unit(table, best[0])
         return [replace(best[0], rest="")]
     times = [heading.place for heading in headings.time_headings(table.cells)]
-    used = {*times, *(one.place for one in found), *map(table.place_of, _ABOUT_VALUES)}
+    used = {*times, *(one.place for one in found), *map(table.place_of, _ABOUT_VALUES + _COUNTS)}
     wide = best + [
         ValueHeading(at, rest=cell) for at, cell in enumerate(table.cells) if cell.strip() and at not in used
     ]
@@ -94,6 +96,12 @@ def _column_region(table: Table, heading: ValueHeading) -> str:
         raise table.error(
             f"{quoted(table.cells[heading.place])} names no region. Keep one such column."
         ) from None
+
+
+def _is_remark(heading: ValueHeading, column: Column) -> bool:
+    """Among columns for regions, one of words alone."""
+    texts = "".join(column.texts)
+    return not heading.rank and bool(texts.strip()) and not re.search(r"\d", texts)
 
 
 def _unknown_unit(table: Table, heading: ValueHeading) -> LowtideError:
@@ -164,6 +172,7 @@ def _provenance(
 def _from_intensities(table: Table, chosen: Sequence[ValueHeading], hints: Hints) -> Trace:
     publisher, about = publisher_of(table), [table.place_of(name) for name in _ABOUT_VALUES]
     rows = Rows.read(table, [*(one.place for one in chosen), *(at for at in about if at is not None)], hints)
+    chosen = [one for one in chosen if not _is_remark(one, rows.columns[one.place])] or chosen
     values = _values(table, rows, chosen, publisher, hints)
     if (place := table.place_of("curtailed_mw")) is not None:
         # Power that would be thrown away emits nothing more for being used.
