@@ -104,6 +104,10 @@ class Choice:
     folder: Path
     invited: pb.Invitation | None
 
+    @property
+    def is_first(self) -> bool:
+        return not (self.folder / _OPTIONS).exists()
+
     def remember(self) -> None:
         files.write_secret(self.folder / _OPTIONS, json.dumps(self.texts, default=str))
 

@@ -58,10 +58,11 @@ def serve(choice: Choice, *, enrol_only: bool) -> None:
             enrolment.enrol(folder, options.name, invited, address) if invited else enrolment.saved(folder)
         )
         assert route is not None
+        if choice.is_first:  # Later options replace those that work only once they have worked too.
+            choice.remember()
+        agent = _agent(choice, settings)
         choice.remember()
         if enrol_only:
             _say(f"{options.name} is enrolled, and its options are saved.")
-        elif not _agent(choice, settings).serve(
-            route.model_copy(update={"address": address or route.address})
-        ):
+        elif not agent.serve(route.model_copy(update={"address": address or route.address})):
             raise LowtideError("The run did not finish. The coordinator's output says why.")

@@ -73,9 +73,8 @@ class Battery(Message):
         return min(1.0, self.charge_j / self.capacity_j)
 
     def covers(self, energy_j: float) -> bool:
-        """A job that it could never hold is begun when it is nearly full, and stops at the reserve."""
-        needed_j = energy_j if energy_j <= self.capacity_j * (1 + 1e-9) else _NEARLY_FULL * self.capacity_j
-        return needed_j <= self.charge_j * (1 + 1e-9)
+        """A battery may never quite fill, so a nearly full one may begin any job, and stop early."""
+        return min(energy_j, _NEARLY_FULL * self.capacity_j) <= self.charge_j * (1 + 1e-9)
 
 
 class TaskShape(Message):

@@ -143,6 +143,7 @@ def test_a_download_saved_again(downloads, read, name, saving):
         ("time,PJM intensity\n2021-04-01,7", {"PJM": [7]}),
         ("Date,Time,north\n2021-04-01,00:00,5\n2021-04-01,01:00,6", {"north": [5, 6]}),
         ("time,site,Real-time carbon intensity (g/kWh)\n2021-04-01,a,7", {"a": [7]}),
+        ("Hour ended,north,step_s\n2021-04-01 01:00,5,3600\n2021-04-01 01:15,6,900", {"north": [5, 6]}),
         ("Hour ending,north\n2021-04-01 01:00,5", {"north": [5]}),
         ("Period end,north\n2021-04-01 00:15,5\n2021-04-01 00:30,6", {"north": [5, 6]}),
         ("from,to time,region,LCA g/kWh,direct g/kWh\n2021-04-01,2021-04-02,a,9,5", {"a": [5]}),
@@ -210,6 +211,13 @@ def test_watttime(read, name, text):
             {"zone": "DE", "history": [{"carbonIntensity": None, "datetime": "2021-04-01T00:00Z"}]},
             "no intensities",
         ),
+        (WATTTIME | {"meta": WATTTIME["meta"] | {"generated_at": "2021-04-01T00:00Z"}}, "holds a forecast"),
+        (WATTTIME | {"data": [*WATTTIME["data"], WATTTIME["data"][0] | {"value": 1}]}, "two values for one"),
+        (
+            {"zone": "DE", "carbonIntensity": -5, "datetime": "2021-04-01T00:00Z"},
+            "greater than or equal to 0",
+        ),
+        ({"zone": "DE", "carbonIntensity": 5, "datetime": "9999-12-31T23:30Z"}, "datetime: should be less"),
         ({"error": "no"}, "zone is missing"),
         ([], "not a JSON object"),
     ],
@@ -260,6 +268,16 @@ def test_a_mix_that_would_mislead(read, fuel, message):
         read(eia([fuel], "5"))
 
 
+def test_a_fuel_that_is_mostly_blank_is_missed_unless_the_total_shows_that_it_was_off(read):
+    text = eia(["Natural Gas", "Wind"], "900,100,1000", ",100,1000", ",100,", ",100,100")
+    trace = read(text.replace(",Region", ",Net Generation (MW),Region"))
+    assert (trace.series["CISO"].starts_s.tolist(), values(trace)["CISO"][1]) == ([T0, hour(3)], 0)
+
+
+def test_a_publishers_region_is_never_relabelled(downloads):
+    assert [*read_trace(downloads / "neso_2024-01.csv", Hints(region="CISO")).series] == ["GB"]
+
+
 def test_curtailment_clears_the_time_that_it_covers(tmp_path):
     def curtailed(text):
         (tmp_path / "curtailed.csv").write_text(text)
@@ -269,6 +287,10 @@ def test_curtailment_clears_the_time_that_it_covers(tmp_path):
     assert daily == {"CISO": [0 if n in (1, 25) else 100 for n in range(30)], "PJM": [7]}
     halves = "time,ba,Wind Curtailment,Solar Curtailment\n2021-04-01T00:00,CISO,,3\n2021-04-01T00:30,CISO,0,0"
     assert curtailed(halves)["CISO"][:2] == [50, 100]
+    events = "time,ba,curtailed_mw,uncurtailed_mw\n2021-04-01T00:15,CISO,3,\n2021-04-01T01:45,CISO,0,9"
+    assert curtailed(events)["CISO"][:2] == [75, 100]
+    with pytest.raises(LowtideError, match="none of the times imported"):
+        curtailed("time,region,curtailed_mw\n2020-04-01,CISO,5")
     with pytest.raises(LowtideError, match="none of the regions imported"):
         curtailed("time,region,curtailed_mw\n2021-04-01,DE,5")
 

@@ -112,6 +112,11 @@ def test_watttime_with_a_token_that_is_cancelled(feed, watt):
     )
 
 
+def test_watttimes_present_does_not_wait_for_its_history(feed, watt):
+    watt.faults["historical"] = [504] * 99
+    assert feed("watttime", watt, ["CAISO_NORTH"])[1].reading("CAISO_NORTH").known
+
+
 def test_a_token_is_renewed_before_it_expires(feed, watt, monkeypatch):
     monkeypatch.setattr(watttime, "TOKEN_S", 0)
     feed("watttime", watt, ["CAISO_NORTH"], lambda _: watt.count("forecast") > 2)

@@ -268,3 +268,13 @@ def test_an_agent_needs_no_flags_again_and_secrets_stay_in_private_files(office,
         ]
         assert len(holders) == places and secret not in shown, holders
         assert {stat.S_IMODE(path.stat().st_mode) for path in holders} <= {0o600}
+
+
+def test_a_used_join_string_stays_used_after_its_agent_enrols_again_and_a_restart(office):
+    coordinator = office()
+    first = coordinator.token(uses=1)
+    coordinator.enrol("a", first)
+    coordinator.enrol("a", coordinator.token(uses=1))
+    coordinator.kill()
+    with pytest.raises(LowtideError, match="used up"):
+        office().enrol("b", first)

@@ -60,6 +60,7 @@ def test_a_metered_site_on_a_contract(lowtide, office, plant, tmp_path):
     coordinator = office()
     options = "--index 0 --idle-watts 3 --pue 1.5 --enrol-only"
     lowtide(f"agent {options} --join", coordinator.token(region="Barn")).ends()
+    assert "no file" in lowtide("agent --battery typo.py:level --enrol-only").ends(1).stderr
     checked, agent = lowtide("doctor --json"), lowtide("agent")
     assert {check: state for check, (state, _) in findings(checked).items()} == dict.fromkeys(
         ["torch", "data", "meter", "battery", "clock", "route"], "ok"

@@ -32,6 +32,8 @@ IGNORED = (
             supply(energy_now=0, energy_full=10**7) | supply("BAT1", capacity=100, energy_full=3 * 10**7),
             (0.75, 40),
         ),
+        (supply(capacity=80) | supply("usb", type="USB", online=1), None),
+        (supply(capacity=80, status="Not charging"), None),
         (supply(capacity=5) | supply("AC", type="Mains", online=1), None),
     ],
 )
@@ -80,4 +82,4 @@ def test_a_reader_that_hangs_counts_as_flat(monkeypatch):
 
 def test_a_job_larger_than_the_battery_waits_until_it_is_nearly_full():
     assert [Battery(charge_j=charge, capacity_j=10).covers(50) for charge in (8, 9)] == [False, True]
-    assert [Battery(charge_j=charge, capacity_j=10).covers(10) for charge in (9, 10)] == [False, True]
+    assert [Battery(charge_j=charge, capacity_j=10).covers(5) for charge in (4, 5)] == [False, True]

@@ -4,7 +4,7 @@ import pytest
 
 from lowtide.engine import Wait
 from lowtide.messages import Battery
-from tests.engine.rig import PROFILE, START_S, running, w, write_trace
+from tests.engine.rig import PROFILE, START_S, hello, running, w, write_trace
 
 MODEL = w(0, 0)
 JOB_J = 11 * 3600  # for ten samples trained, and three scored
@@ -23,6 +23,14 @@ def test_prices_follow_the_meter_and_outlive_a_restart(tmp_path):
     with running(tmp_path, MODEL, {"a": METERED}) as rig:
         reserved += [measured(rig, 2 * JOB_J).reserved_j for _ in range(2)]
     assert reserved == pytest.approx([1.1 * JOB_J * factor for factor in (1, 3, 3, 2, 2)])
+
+
+def test_what_was_learned_goes_when_the_device_declares_something_else(tmp_path):
+    with running(tmp_path, MODEL, {"a": METERED}) as rig:
+        measured(rig, JOB_J / 4)
+        rig.jobs()
+        rig.run.join(hello("a", MODEL))
+        assert rig.engine.job_j("a") == pytest.approx(JOB_J)
 
 
 def test_a_meter_cannot_move_prices_without_bound(tmp_path):
@@ -99,12 +107,16 @@ def test_pue_multiplies_a_sites_energy(tmp_path):
 
 
 def test_regions_resolve_and_a_fixed_one_is_labelled(tmp_path):
-    write_trace(tmp_path, {"US-MIDA-PJM": lambda hour: 400})
-    clients = {"a": {"region": "us-east-1"}, "b": {"region": "Barn"}}
-    with running(tmp_path, MODEL, clients, carbon={"fixed": {"barn": 0}}) as rig:
+    write_trace(tmp_path, {"US-MIDA-PJM": lambda hour: 400, "North": lambda hour: 90})
+    clients = {"a": {"region": "us-east-1"}, "b": {"region": "Barn"}, "c": {"region": "North"}}
+    with running(tmp_path, MODEL, clients, carbon={"fixed": {"barn": 0, "north": 7}}) as rig:
         rig.jobs()
         rows = [(entry.region, entry.gco2_per_kwh, entry.intensity_kind) for entry in rig.entries("train")]
-    assert sorted(rows) == [("PJM", 400, "replayed, kind unstated"), ("barn", 0, "fixed")]
+    assert sorted(rows) == [
+        ("North", 7, "fixed"),
+        ("PJM", 400, "replayed, kind unstated"),
+        ("barn", 0, "fixed"),
+    ]
 
 
 @pytest.mark.parametrize(("run", "waits"), [({}, False), ({"interval": "1h"}, True)])

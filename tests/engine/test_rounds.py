@@ -192,8 +192,8 @@ def test_a_run_stops_once_every_client_fails(tmp_path):
 
 
 def test_an_unknown_region_is_refused_with_the_near_name(tmp_path):
-    with running(tmp_path, w(0), {}) as rig, pytest.raises(Refused, match="Did you mean 'flat'"):
-        rig.run.join(hello("a", w(0), region="FLAT"))
+    with running(tmp_path, w(0), {}) as rig, pytest.raises(Refused, match="The nearest names are: flat"):
+        rig.run.join(hello("a", w(0), region="flta"))
 
 
 def test_a_folder_takes_one_process_one_run_and_no_later_format(tmp_path):

@@ -57,7 +57,7 @@ def _parts(ref: pb.JobRef, payload: bytes, offset: int, most_bytes: int) -> Iter
 
 class Line:
     def __init__(self, route: Route, battery: Callable[[], Battery | None] = lambda: None) -> None:
-        self._battery = battery
+        self._battery, self._joined = battery, False
         trust = grpc.ssl_channel_credentials(route.authority.encode())
         options = [*wire.CHANNEL_OPTIONS, ("grpc.ssl_target_name_override", route.server_name)]
         self._channel = grpc.secure_channel(f"dns:///{route.address}", trust, options)
@@ -76,6 +76,7 @@ class Line:
             self._stub.Enrol(request, metadata=self._proof, timeout=wire.HEARTBEAT_S)
 
     def join(self, request: pb.JoinRequest) -> Iterator[pb.Instruction]:
+        self._joined = True
         threading.Thread(target=self._beat, daemon=True).start()
         request.MergeFrom(pb.JoinRequest(battery=self._spare()))
         with self._calling():
@@ -84,7 +85,7 @@ class Line:
     def heartbeat(self) -> float:
         """Gives the coordinator's time."""
         with self._calling():
-            pulse = pb.Pulse(battery=self._spare())
+            pulse = pb.Pulse(battery=self._spare(), joined=self._joined)
             echo = self._stub.Heartbeat(pulse, metadata=self._proof, timeout=wire.HEARTBEAT_S)
         self._heard_s = time.monotonic()
         return echo.time_s

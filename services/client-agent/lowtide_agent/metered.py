@@ -78,12 +78,12 @@ class Metered:
         downloaded_bytes: int,
         may_go_on: Callable[[], bool],
     ) -> Answer:
-        pue, after_steps_j = self._profile.pue, []
+        pue, after_steps_j, tail_j = self._profile.pue, [], self._tail_j * (job.kind == "train")
 
         def within_allowance() -> bool:
             after_steps_j.append(used_j := pue * measurement.so_far_j())
             step_j = (used_j - after_steps_j[0]) / (len(after_steps_j) - 1) if after_steps_j[1:2] else 0.0
-            return may_go_on() and not 0 < job.allowance_j < used_j + step_j + self._tail_j
+            return may_go_on() and not 0 < job.allowance_j < used_j + step_j + tail_j
 
         with Measurement(self._meter.sensors, self._profile.watts) as measurement:
             answer = self._worker.run(job, snapshot, residual, downloaded_bytes, within_allowance)

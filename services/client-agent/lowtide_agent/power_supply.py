@@ -44,7 +44,8 @@ def has_battery() -> bool:
 
 def read() -> Charge | None:
     """All the batteries as one, or None while on mains power."""
-    if any(sysfs.number(supply / "online") for supply in _supplies("Mains")):
+    plugged = any(sysfs.number(supply / "online") for supply in _supplies("Mains", "USB", "USB_C", "USB_PD"))
+    if plugged or {sysfs.text(supply / "status") for supply in _supplies("Battery")} == {"Not charging"}:
         return None
     if not (charges := [charge for supply in _supplies("Battery", "UPS", "") if (charge := _charge(supply))]):
         raise OSError("it gives no charge")

@@ -21,4 +21,4 @@ class Works(Protocol):
         downloaded_bytes: int,
         may_go_on: Callable[[], bool],
     ) -> Answer:
-        """`may_go_on` is asked after each step of training."""
+        """`may_go_on` is asked after each batch that it trains on, or scores in an evaluation."""

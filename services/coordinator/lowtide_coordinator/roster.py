@@ -76,6 +76,10 @@ class Roster:
                     f"An agent named {name!r} is already enrolled. Give this one another --name, "
                     "or first revoke that one with `lowtide agents --revoke`."
                 )
+            if old and (earlier := self._invitations.get(old.invitation)):
+                # Uses are counted by the agents' rows, and this one is about to be replaced.
+                self._invitations.put(old.invitation, earlier.model_copy(update={"uses": earlier.uses - 1}))
+                self._used[old.invitation] -= 1
             self.agents.put(name, row)
             self._names.pop(old.credential if old else "", None)
             self._names[row.credential] = name

@@ -103,7 +103,8 @@ class Service(pb_grpc.CoordinatorServicer):
 
     async def Heartbeat(self, request: pb.Pulse, context: Context) -> pb.Echo:
         async with _answering(context):
-            await self._note_battery(request, context)
+            if request.joined:
+                await self._note_battery(request, context)
         return pb.Echo(time_s=time.time())
 
     async def Download(self, request: pb.DownloadRequest, context: Context) -> None:  # type: ignore[override]

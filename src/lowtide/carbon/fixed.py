@@ -1,7 +1,7 @@
 """Regions whose intensity never changes, such as a site with its own solar or a contract for its power."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from lowtide.carbon.grid import Grid, Provenance, Reading
@@ -37,7 +37,7 @@ class WithFixed:
         self.name = source.name
 
     def regions(self) -> list[str]:
-        return sorted({*self._source.regions(), *self._readings})
+        return sorted({*(known := self._source.regions()), *self._among(known)})
 
     def start_s(self, wanted_s: float | None) -> float | None:
         return self._source.start_s(wanted_s)
@@ -47,7 +47,12 @@ class WithFixed:
 
     def grid(self, time_s: float) -> Grid:
         grid = self._source.grid(time_s)
-        return replace(grid, readings={**grid.readings, **self._readings})
+        return replace(grid, readings={**grid.readings, **self._among(grid.readings)})
 
     def close(self) -> None:
         self._source.close()
+
+    def _among(self, known: Iterable[str]) -> dict[str, Reading]:
+        """Under the source's own spelling, for a region that it has too."""
+        spellings = {region.casefold(): region for region in known}
+        return {spellings.get(name.casefold(), name): reading for name, reading in self._readings.items()}

@@ -28,6 +28,7 @@ def admit(books: Books, hello: Hello) -> None:
     state.task = task
     if state.phase != "join" and (known := books.clients.get(name, hello.client)) != hello.client:
         books.pricing.forget(name)
+        state.standings[name].costs = {}  # They were measured against what it declared before.
         # A metered device declares its speed afresh each time that it starts.
         if (known.samples, known.heldout_samples) != (hello.client.samples, hello.client.heldout_samples):
             state.standings[name].audited_round = None

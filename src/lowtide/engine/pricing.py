@@ -81,7 +81,8 @@ class Pricing:
 
     def _correction(self, client: Client, kind: JobKind) -> float:
         costs = self._standings[client.name].costs
-        if not (cost := costs.get(kind) or costs.get("train") or costs.get("probe")):
+        likest = (kind, "audit" if kind == "evaluate" else "train", "train", "probe")
+        if not (cost := next((costs[like] for like in likest if like in costs), None)):
             return 1.0
         return min(max(cost.measured_j / cost.modelled_j, 1 / MOST_CORRECTION), MOST_CORRECTION)
 

@@ -19,6 +19,15 @@ from lowtide.worker.trainer import Trainer, seed_everything
 from lowtide.worker.updates import encode_update
 
 
+def _while(may_go_on: Callable[[], bool], batches: Iterator[Batch], sizes: list[int]) -> Iterator[Batch]:
+    """One batch at least. Each that is done adds its size to `sizes`."""
+    for batch in batches:
+        yield batch
+        sizes.append(batch[1])
+        if not may_go_on():
+            return
+
+
 class Worker:
     def __init__(self, trainer: Trainer, member: Member) -> None:
         self._trainer, self._used = trainer, False
@@ -60,7 +69,7 @@ class Worker:
         downloaded_bytes: int = 0,
         may_go_on: Callable[[], bool] = lambda: True,
     ) -> Answer:
-        """Do `job` from `snapshot`, asking `may_go_on` after each step. A task that raises fails the job."""
+        """Do `job` from `snapshot`, asking `may_go_on` after each batch. If the task raises, it fails."""
         client = self.hello.client
         seed_everything(job.seed, self._trainer.device)
         # The download that was planned counts even if it was made before a restart.
@@ -98,10 +107,10 @@ class Worker:
                 job.batch_size, trainer.device, self._sample(job, job.audit_samples)
             )
             return Report(), take_audit(trainer, batches).to_bytes(), nothing()
+        if job.kind == "evaluate":
+            return self._evaluate(job, may_go_on), b"", nothing()
         scores = trainer.score(self._heldout.batches(job.batch_size, trainer.device), self._metrics)
         scored = {"scores": scores, "scored_samples": len(self._heldout)}
-        if job.kind == "evaluate":
-            return Report.model_validate(scored), b"", nothing()
         report = Report.model_validate(scored | self._trained(job, may_go_on))
         allocator.make_room_for(layout.packing.snapshot_bytes)
         # The snapshot is read again, now that the gradients and the optimiser's state have made room.
@@ -110,19 +119,17 @@ class Worker:
         )
         return report, *update
 
+    def _evaluate(self, job: Job, may_go_on: Callable[[], bool]) -> Report:
+        """In a random order, so that the score is fair even if it has to stop."""
+        order, sizes = seeds.generator(job.seed, "order").permutation(len(self._heldout)), list[int]()
+        batches = self._heldout.batches(job.batch_size, self._trainer.device, order)
+        scores = self._trainer.score(_while(may_go_on, batches, sizes), self._metrics)
+        return Report(scores=scores, scored_samples=sum(sizes))
+
     def _trained(self, job: Job, may_go_on: Callable[[], bool]) -> dict[str, float]:
-        steps_left = job.steps
-
-        def batches() -> Iterator[Batch]:
-            nonlocal steps_left
-            for batch in self._allowance(job):
-                yield batch
-                steps_left -= 1
-                if not may_go_on():
-                    return
-
-        trained, loss_rms = self._trainer.train(batches(), job)
-        return {"trained_samples": trained, "loss_rms": loss_rms, "steps_left": steps_left}
+        sizes: list[int] = []
+        trained, loss_rms = self._trainer.train(_while(may_go_on, self._allowance(job), sizes), job)
+        return {"trained_samples": trained, "loss_rms": loss_rms, "steps_left": job.steps - len(sizes)}
 
     def _probe(self, job: Job, may_go_on: Callable[[], bool]) -> Report:
         trained = self._trained(job, may_go_on)

@@ -39,8 +39,8 @@ class WattTime:
                 past = await self._get(
                     "historical", region, start=format_time(since_s), end=format_time(now_s)
                 )
-            except Denied:
-                past = NOTHING  # Not every plan has it.
+            except (Denied, Unavailable):
+                past = NOTHING  # Not every plan has it, and the present matters more.
         present = forecast.rows()[forecast.starts_s > past.starts_s.max(initial=-np.inf)]
         return Series.from_rows(np.vstack([past.rows(), present])), forecast
 

@@ -26,6 +26,7 @@ _POUNDS_PER_KWH = {
 }
 _HEADING = re.compile(r"netgenerationmwh?from(.+)|(?!net|total)(.+)generationmwh?")
 _MOST_UNREPORTED = 0.05
+_LEAST_OF_NET = 0.5
 
 
 def fuel_places(table: Table) -> dict[int, float]:
@@ -39,7 +40,7 @@ def fuel_places(table: Table) -> dict[int, float]:
                     f"{quoted(table.cells[place], 60)} is not a known fuel. Remove that column."
                 )
             places.setdefault(fuel, {}).setdefault(name.endswith("adjusted"), []).append(place)
-    if places and not any(_POUNDS_PER_KWH[fuel] for fuel in places) and len(places) < 3:
+    if places and (len(places) < 2 or not any(_POUNDS_PER_KWH[fuel] for fuel in places)):
         raise table.error("it has only some of the fuels. Export the generation from every energy source.")
     return {
         place: pounds * GRAMS_PER_POUND
@@ -50,17 +51,20 @@ def fuel_places(table: Table) -> dict[int, float]:
 
 
 def _unreported(times_s: Floats, megawatts: Floats) -> Floats:
-    """What a fuel that is mostly reported would have made in its blank hours, by the hours around them."""
-    if not 0 < (blank := np.isnan(megawatts)).mean() < 0.5:
+    """What a fuel would have made in its blank hours, by the hours around them."""
+    if not 0 < (blank := np.isnan(megawatts)).mean() < 1:
         return np.zeros(len(megawatts))
     order = times_s[~blank].argsort()
     return np.where(blank, np.interp(times_s, times_s[~blank][order], megawatts[~blank][order]), 0.0)
 
 
-def intensities(times_s: Floats, megawatts: Sequence[Floats], factors: Mapping[int, float]) -> Floats:
-    """For one region's hours. A plant that draws power generates none."""
+def intensities(
+    times_s: Floats, megawatts: Sequence[Floats], factors: Mapping[int, float], net: Floats
+) -> Floats:
+    """For one region's hours, whose `net` generation may be NaN. A plant that draws power generates none."""
     mix = np.maximum(megawatts, 0.0)
     total, lacking = np.nansum(mix, axis=0), sum(_unreported(times_s, fuel) for fuel in mix)
-    known = (total > 0) & (lacking <= _MOST_UNREPORTED * total)
+    whole = np.minimum(lacking, np.where(np.isnan(net), np.inf, net - total)) <= _MOST_UNREPORTED * total
+    known = (total > 0) & whole & ~(total < _LEAST_OF_NET * net)
     grams = np.nansum(mix * np.array([*factors.values()])[:, None], axis=0)
     return np.where(known, grams / np.where(known, total, 1), np.nan)

@@ -27,7 +27,12 @@ _ABOUT_INTENSITY = re.compile(
     re.IGNORECASE,
 )
 _OTHER_QUANTITY = re.compile(
-    r"demand|load|generation|price|cost|percent|share|temperature|emission|\b(per|[kmg]wh?|co2e?|eur|usd)\b"
+    r"demand|\bload|generation|price|cost|percent|share|temperature|emission|\b(per|[kmg]wh?|co2e?|eur|usd)\b"
+)
+_LOCAL = re.compile(
+    r"(utc|gmt) ?[-+−] ?0?[1-9]|\b([ecmp][sd]t|ces?t|bst)\b|(america|europe|asia|australia)/\w"
+    r"|(local|pacific|mountain|central|eastern|european|standard|daylight|summer|prevailing) time",
+    re.IGNORECASE,
 )
 _TIME = {"time", "timestamp", "date", "datetime"}
 _ABOUT_TIME = _TIME | {
@@ -43,7 +48,7 @@ _ABOUT_TIME = _TIME | {
     "unix",
     "iso",
 }
-_STARTS, _ENDS = {"start", "starting", "beginning", "from"}, {"end", "ending"}
+_STARTS, _ENDS = {"start", "starting", "beginning", "from"}, {"end", "ends", "ended", "ending"}
 
 
 def _words(heading: str) -> list[str]:
@@ -57,6 +62,14 @@ def grams_per_unit(text: str) -> float | None:
         return None
     mass = match[1].lower()
     return _GRAMS[_MASSES.get(mass, mass)] / _KWH[match[2].lower()]
+
+
+def says_local(title: str) -> bool:
+    return bool(_LOCAL.search(title))
+
+
+def is_curtailment(heading: str) -> bool:
+    return bool(re.search(r"\bcurtail", words := " ".join(_words(heading)))) and not re.match("non? ", words)
 
 
 def is_other_quantity(heading: str) -> bool:

@@ -23,7 +23,8 @@ from lowtide.errors import LowtideError
 # No grid stays below the first or, for most of its hours, above the second.
 _PLAUSIBLE_GCO2_PER_KWH = 2, 1300
 _ENOUGH_TO_JUDGE = 24
-_ABOUT_VALUES = "signal", "scope", "unit", "units", "curtailed_mw", "step_s", "time zone", "tz"
+_UNITS = "unit", "units", "value unit", "value units", "intensity unit", "intensity units", "uom"
+_ABOUT_VALUES = *_UNITS, "signal", "scope", "utc offset", "curtailed_mw", "step_s", "time zone", "tz"
 _COUNTS = "id", "index", "row", "unnamed: 0", "year", "month", "day"
 
 Kind = TypeVar("Kind", bound=str)
@@ -39,12 +40,14 @@ def read_table(path: Path, hints: Hints) -> Trace:
 
 
 def _from_fuels(table: Table, factors: dict[int, float], hints: Hints) -> Trace:
-    rows = Rows.read(table, factors, hints)
-    columns = [rows.columns[place] for place in factors]
+    place = table.place_of("Net Generation (MW) (Adjusted)", "Net Generation (MW)")
+    rows = Rows.read(table, places := [*factors, *([] if place is None else [place])], hints)
+    columns = [rows.columns[place] for place in places]
     megawatts = parse_numbers(columns, MEGAWATTS)
+    net = np.full(len(rows.times_s), np.nan) if place is None else megawatts.pop()
     series = {}
     for region, own in rows.by_region(hints.region or publisher_of(table).region):
-        values = fuel_mix.intensities(rows.times_s[own], [fuel[own] for fuel in megawatts], factors)
+        values = fuel_mix.intensities(rows.times_s[own], [fuel[own] for fuel in megawatts], factors, net[own])
         series[region] = rows.series(own, values, columns[0])
     return Trace(table.path.name, series, Provenance("replayed", "average", "direct"))
 
@@ -121,7 +124,7 @@ def _values(
 ) -> list[Floats]:
     """In gCO2/kWh. The unit is the heading's, a column's, the user's, the title's or the publisher's."""
     said: Floats | float | None = hints.grams_per_unit or headings.grams_per_unit(table.title)
-    if (place := table.place_of("unit", "units")) is not None:
+    if (place := table.place_of(*_UNITS)) is not None:
         said = np.array(rows.columns[place].parse(_cell_unit))[rows.columns[place].codes]
     assumed = (publisher.grams_per_unit or 1.0) if said is None else said
     units = [one.grams_per_unit or assumed for one in chosen]
@@ -129,17 +132,29 @@ def _values(
     numbers = parse_numbers([rows.columns[one.place] for one in chosen], GRAMS if in_grams else INTENSITY)
     values = [column * unit for column, unit in zip(numbers, units, strict=True)]
     if said is None and not chosen[0].grams_per_unit:
+        if not publisher.grams_per_unit and _may_be_anything(table, chosen[0]):
+            raise _no_unit(table, "nothing says that its values are intensities")
         _check_plausible(table, np.concatenate(values))
     return values
 
 
 def _check_plausible(table: Table, values: Floats) -> None:
     known, (least, most) = values[values > 0], _PLAUSIBLE_GCO2_PER_KWH
-    if len(known) and (known.max() < least or (len(known) >= _ENOUGH_TO_JUDGE and np.median(known) > most)):
-        raise table.error(
-            f"it gives no unit, and its values would come to about {np.median(known):.3g} g/kWh. Put the "
-            "unit in the heading, or give it to `lowtide carbon import --unit`."
-        )
+    most *= 1 if len(known) >= _ENOUGH_TO_JUDGE else 2  # A few hours can be far dirtier than most.
+    if len(known) and (known.max() < least or np.median(known) > most):
+        raise _no_unit(table, f"its values would come to about {np.median(known):.3g} g/kWh")
+
+
+def _may_be_anything(table: Table, heading: ValueHeading) -> bool:
+    name, title = table.keywords[heading.place], table.title.lower()
+    if "intensit" in name + title:
+        return False
+    return name in ("value", "actual", "forecast") or headings.is_other_quantity(title)
+
+
+def _no_unit(table: Table, doubt: str) -> LowtideError:
+    fix = "Put the unit in the heading, or give it to `lowtide carbon import --unit`."
+    return table.error(f"it gives no unit, and {doubt}. {fix}")
 
 
 def _kind(column: Column, rows: Indices, kinds: tuple[Kind, ...]) -> Kind:
@@ -179,8 +194,10 @@ def _from_intensities(table: Table, chosen: Sequence[ValueHeading], hints: Hints
         curtailed = parse_numbers([rows.columns[place]], MEGAWATTS)[0] > 0
         values = [np.where(curtailed, 0.0, column) for column in values]
     series: dict[str, Series] = {}
+    # A publisher's own word stands. A plain table's name is only a guess.
+    named = (publisher.signal != "unstated" and publisher.region) or hints.region or publisher.region
     for heading, column in zip(chosen, values, strict=True):
-        for region, own in rows.by_region(heading.rest or hints.region or publisher.region):
+        for region, own in rows.by_region(heading.rest or named):
             if region in series:
                 raise table.error(f"two columns are for {region}. Keep one.")
             series[region] = rows.series(own, column[own], rows.columns[heading.place])

@@ -1,7 +1,7 @@
 """The JSON that Electricity Maps and WattTime answer with, saved in a file or fresh from their APIs."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -17,7 +17,10 @@ from lowtide.carbon.trace import Trace
 from lowtide.errors import LowtideError
 from lowtide.validation import explain
 
-_Value = Annotated[float, Field(ge=-MAX_GCO2_PER_KWH, le=MAX_GCO2_PER_KWH)] | None
+_Time = Annotated[
+    AwareDatetime,
+    Field(ge=datetime(1971, 1, 1, tzinfo=timezone.utc), lt=datetime(2200, 1, 1, tzinfo=timezone.utc)),
+]
 _Region = Annotated[str, Field(pattern=r"^[\w .-]{1,100}$")]
 _Reply = TypeVar("_Reply", bound=BaseModel)
 _SCOPES: dict[str | None, Scope] = {"direct": "direct", "lifecycle": "life-cycle"}
@@ -25,8 +28,8 @@ _SIGNALS: dict[str, Signal] = {"co2_moer": "marginal", "co2_aoer": "average"}
 
 
 class _MapsPoint(BaseModel):
-    value: _Value = Field(alias="carbonIntensity")
-    time: AwareDatetime = Field(alias="datetime")
+    value: Annotated[float, Field(ge=0, le=MAX_GCO2_PER_KWH)] | None = Field(alias="carbonIntensity")
+    time: _Time = Field(alias="datetime")
     kind: Literal["direct", "lifecycle"] | None = Field(None, alias="emissionFactorType")
 
 
@@ -36,8 +39,8 @@ class _Maps(BaseModel):
 
 
 class _WattTimePoint(BaseModel):
-    value: _Value
-    point_time: AwareDatetime
+    value: Annotated[float, Field(ge=-MAX_GCO2_PER_KWH, le=MAX_GCO2_PER_KWH)] | None
+    point_time: _Time
 
 
 class _WattTimeMeta(BaseModel):
@@ -64,10 +67,16 @@ class Reply:
         return Provenance(origin, self.signal, self.scope or "life-cycle")
 
 
-def _series(points: dict[datetime, float | None], unit: float = 1.0, step_s: float | None = None) -> Series:
-    times = sorted(points)
-    values = np.maximum(np.array([points[time] for time in times], np.float64) * unit, 0.0)
-    return Series.from_samples(np.array([time.timestamp() for time in times]).round(), values, step_s)
+def _series(
+    points: list[tuple[datetime, float | None]], unit: float = 1.0, step_s: float | None = None
+) -> Series:
+    by_time = {round(time.timestamp()): value for time, value in points}
+    if len(by_time) < len({*points}):
+        raise ValueError("it gives two values for one time.")
+    times_s = sorted(by_time)
+    # A marginal rate can dip below zero, and no job is paid for running.
+    values = np.maximum(np.array([by_time[time_s] for time_s in times_s], np.float64) * unit, 0.0)
+    return Series.from_samples(np.array(times_s, np.float64), values, step_s)
 
 
 def _checked(kind: type[_Reply], document: Any) -> _Reply:
@@ -82,7 +91,7 @@ def _electricity_maps(document: dict[str, Any]) -> Reply:
     reply = _checked(_Maps, document | {"history": [document]} if single else document)
     if len(kinds := {point.kind for point in reply.points} - {None}) > 1:
         raise ValueError("it mixes direct and life-cycle figures.")
-    series = _series({point.time: point.value for point in reply.points})
+    series = _series([(point.time, point.value) for point in reply.points])
     return Reply(reply.zone, series, "average", _SCOPES.get(next(iter(kinds), None)))
 
 
@@ -90,7 +99,7 @@ def _watttime(document: dict[str, Any]) -> Reply:
     reply = _checked(_WattTime, document)
     if (unit := grams_per_unit(reply.meta.units)) is None:
         raise ValueError(f"its unit, {reply.meta.units!r:.60}, is not a mass of CO2 for each kWh or MWh.")
-    points = {point.point_time: point.value for point in reply.data}
+    points = [(point.point_time, point.value) for point in reply.data]
     series = _series(points, unit, reply.meta.data_point_period_seconds)
     return Reply(reply.meta.region, series, _SIGNALS[reply.meta.signal_type], "direct")
 
@@ -118,6 +127,6 @@ def read_reply(path: Path) -> Trace:
         reply = _parse(document := _document(text))
     except ValueError as error:
         raise LowtideError(f"{path} is not a reply of Electricity Maps or WattTime: {error}") from None
-    if "forecast" in document:
+    if "forecast" in document or "generated_at" in document.get("meta", ()):
         raise LowtideError(f"{path} holds a forecast, and a trace is of what happened. Download the history.")
     return Trace(path.name, {regions.canonical(reply.region): reply.series}, reply.provenance("replayed"))

@@ -1,5 +1,6 @@
 """A table's rows by time and region, and from those the series of any of its columns."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from lowtide.carbon import regions
 from lowtide.carbon.formats import Hints
-from lowtide.carbon.formats.headings import TimeHeading, time_headings
+from lowtide.carbon.formats.headings import TimeHeading, says_local, time_headings
 from lowtide.carbon.formats.numbers import SECONDS, parse_numbers
 from lowtide.carbon.formats.table import Column, Table, keyword, quoted
 from lowtide.carbon.formats.timestamps import Clock, parse_timestamps
@@ -80,7 +81,8 @@ class Rows:
         wanted = {heading.place, clock, region, step, fuel, *places}
         columns = table.columns([place for place in wanted if place is not None])
         stamps = columns[heading.place] if clock is None else columns[heading.place].beside(columns[clock])
-        local = heading.local or table.place_of("time zone", "tz") is not None
+        zoned = any(re.fullmatch("timezone|tz|.*offset.*", name) for name in table.keywords)
+        local = heading.local or zoned or says_local(table.title)
         reading = Clock(
             zone=None if heading.utc else hints.zone,
             local=local and not heading.utc,
@@ -136,4 +138,6 @@ class Rows:
         steps_s = (
             step_s if self.steps_s is None else np.where(self.steps_s[rows] > 0, self.steps_s[rows], step_s)
         )
-        return Series.from_samples(times_s - step_s * self.heading.ending, values, steps_s)
+        if self.heading.ending:
+            times_s = times_s - np.minimum(steps_s, np.diff(times_s, prepend=-np.inf))
+        return Series.from_samples(times_s, values, steps_s)

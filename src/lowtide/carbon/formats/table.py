@@ -134,9 +134,14 @@ class Table:
         texts, columns = np.array([*code_of], object), {}
         for place, shared in zip(places, np.reshape(codes, (-1, len(places))).T, strict=True):
             used, own = np.unique(shared, return_inverse=True)
-            name, own = self.cells[place].strip(), own.astype(np.uint32)
+            name = self.cells[place].strip()
             columns[place] = Column(
-                self.path, name, self.delimiter, texts[used].tolist(), own, np.asarray(lines)
+                self.path,
+                name,
+                self.delimiter,
+                texts[used].tolist(),
+                own.astype(np.uint32),
+                np.asarray(lines),
             )
         return columns
 
