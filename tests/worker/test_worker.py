@@ -326,3 +326,17 @@ def test_corruption_that_a_task_would_ignore_is_an_error():
 def test_an_absent_device_is_explained():
     with pytest.raises(LowtideError, match="Cannot train on the device 'cuda:99'"):
         worker(classifier(), device="cuda:99")
+
+
+def test_training_and_a_final_evaluation_stop_when_told_and_keep_what_they_have():
+    one = worker(classifier())
+    snapshot = one.model().snapshot
+
+    def report(kind, steps):
+        job = Job(id=1, kind=kind, round=1, client="a", seed=0, steps=steps, batch_size=1)
+        answers = iter([True, False])
+        return one.run(job, snapshot.copy, lambda: np.empty(0, np.uint8), 0, lambda: next(answers)).report
+
+    trained, scored = report("train", 9), report("evaluate", 0)
+    assert (trained.trained_samples, trained.steps_left, trained.scored_samples) == (2, 7, 4)
+    assert scored.scored_samples == 2 and "accuracy" in scored.scores
