@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
 
 from lowtide.errors import LowtideError
 from lowtide.messages import Client, Job, JobKind
@@ -14,7 +13,8 @@ from lowtide_agent.meters.measuring import Measurement
 from lowtide_agent.meters.sensor import Unusable
 from lowtide_agent.works import Works
 
-TRIAL_S = 0.5
+TRIAL_S = 0.3
+TRIALS = 3
 
 
 def trial(worker: Works, kind: JobKind, steps: int, batch_size: int) -> tuple[float, float]:
@@ -37,18 +37,27 @@ def trial(worker: Works, kind: JobKind, steps: int, batch_size: int) -> tuple[fl
     return time.perf_counter() - began_s, client.done_flops(job, answer.report)
 
 
+def _speed(worker: Works, batch_size: int) -> float:
+    """FLOPs a second in the best of a few trials that are long enough, since a stall can only slow one."""
+    speeds, steps, long_enough = [], 1, 0
+    while long_enough < TRIALS:
+        time_s, flops = trial(worker, "probe", steps, batch_size)
+        speeds.append(flops / time_s)
+        long_enough += time_s >= TRIAL_S
+        steps *= 1 if time_s >= TRIAL_S else 4
+    return max(speeds)
+
+
 def _calibrated(worker: Works, meter: Meter, batch_size: int) -> Client:
     """A class of device says little about one model on one machine, and a budget is fixed before any job."""
     client = worker.hello.client
-    trial(worker, "probe", 1, batch_size)  # The first step is always slow.
     with Measurement(meter.sensors, client.profile.watts) as measurement:
-        trials = (trial(worker, "probe", 4**power, batch_size) for power in count())
-        time_s, flops = next(timed for timed in trials if timed[0] >= TRIAL_S)
+        flops_per_s = _speed(worker, batch_size)
     if measurement.fault or not measurement.energy_j > 0:
         cause = measurement.fault or "it showed no power while the device worked"
         raise Unusable(f"The {meter.name} meter cannot be used: {cause}. Check its driver and wiring.")
-    rates = {"watts": measurement.watts, "gflops": max(flops / time_s / 1e9, 1e-6)}
-    overhead_flops = trial(worker, "snapshot", 0, batch_size)[0] * flops / time_s
+    rates = {"watts": measurement.watts, "gflops": max(flops_per_s / 1e9, 1e-6)}
+    overhead_flops = trial(worker, "snapshot", 0, batch_size)[0] * flops_per_s
     profile = client.profile.model_copy(update=rates)
     return client.model_copy(
         update={"profile": profile, "overhead_flops": overhead_flops, "meter": meter.name}
