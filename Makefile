@@ -4,13 +4,13 @@ TORCH_INDEX ?=
 TORCH := torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test soak arm lint protos pins
+.PHONY: demo test soak arm deploy lint protos pins
 
 demo: .venv/.runtime
 	@$(BIN)/lowtide demo
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long and not arm"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not (long or arm or docker or kube)"
 
 soak: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
@@ -26,6 +26,11 @@ $(ARM_WHEELS)/.done: requirements/runtime.txt
 		$(patsubst %,--platform manylinux%_aarch64,_2_34 _2_28 2014) --requirement $< \
 		torch==2.9.1 filelock fsspec 'mpmath<1.4' networkx sympy
 	@touch $@
+
+# DOCKER_RIG and KUBE_RIG are commands to run the tests under, if there is no engine or cluster to hand.
+deploy: .venv/.dev
+	$(KUBE_RIG) $(BIN)/pytest -m kube tests/deploy
+	$(DOCKER_RIG) $(BIN)/pytest -m docker tests/deploy
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

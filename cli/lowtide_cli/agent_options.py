@@ -3,13 +3,15 @@
 import json
 import re
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from lowtide import addresses, files, fleet, invitation, runfile, units
+from lowtide import addresses, files, fleet, invitation, locks, runfile, units
 from lowtide.energy import IdleWatts, NamedProfile, Pue
 from lowtide.errors import LowtideError
 from lowtide.messages import Name
@@ -84,13 +86,16 @@ def _remembered(path: Path) -> dict[str, Any]:
         raise LowtideError(f"Cannot read {path}. Delete it, and give the agent's options again.") from None
 
 
+def _settings(given: dict[str, Any]) -> Settings:
+    return runfile.load(Path(given.get("run-file", "run.toml")), given.get("set", ()))
+
+
 def _name(state: Path, given: dict[str, Any]) -> str:
     """With no hint, it is the one agent that has enrolled from here."""
     if "name" in given:
         return str(given["name"])
     if "index" in given:
-        settings = runfile.load(given.get("run-file", Path("run.toml")), given.get("set", ()))
-        return _site(settings, given["index"]).name
+        return _site(_settings(given), given["index"]).name
     known = sorted(str(_remembered(path).get("name")) for path in state.glob(f"*/{_OPTIONS}"))
     if len(known) > 1:
         raise LowtideError(f"{state} holds several agents. Choose with --name: {', '.join(known)}.")
@@ -112,18 +117,49 @@ class Choice:
         files.write_secret(self.folder / _OPTIONS, json.dumps(self.texts, default=str))
 
 
-def choose(state: Path, join: str | None, given: dict[str, Any]) -> Choice:
-    given = {key: value for key, value in given.items() if value is not None}
-    invited, name = (
-        invitation.read(join) if join else None,
-        _name(state := state.expanduser().absolute(), given),
-    )
-    folder = enrolment.folder_of(state, name)
+def _invited(given: dict[str, Any]) -> pb.Invitation | None:
+    if "secrets" not in given:
+        return invitation.read(given["join"]) if given.get("join") else None
+    if "coordinator" not in given or given.get("join"):
+        raise LowtideError("--secrets takes the place of --join, and needs --coordinator HOST:PORT.")
+    return invitation.from_secrets(Path(given["secrets"]), given["coordinator"])
+
+
+def _state(given: dict[str, Any]) -> Path:
+    return Path(given["state"]).expanduser().absolute()
+
+
+@contextmanager
+def free_index(given: dict[str, Any]) -> Iterator[int]:
+    """Held for the block, so that copies of one container each play another client."""
+    if given.keys() & {"index", "name"}:
+        raise LowtideError("--any-index chooses the index and the name, so leave those out.")
+    for index in range(clients := _settings(given).fleet.clients):
+        try:
+            lock = locks.lock_folder(_state(given) / "indices" / str(index))
+        except LowtideError:
+            continue
+        with lock:
+            yield index
+        return
+    raise LowtideError(f"All {clients} clients of [fleet] have an agent already. Raise fleet.clients.")
+
+
+def choose(given: dict[str, Any]) -> Choice:
+    invited, state = _invited(given), _state(given)
+    given = {key: value for key, value in given.items() if key not in ("join", "secrets", "state")}
+    folder = enrolment.folder_of(state, name := _name(state, given))
     texts = {"format": 1, "name": name, "run-file": Path("run.toml").absolute()} | _remembered(
         folder / _OPTIONS
     )
     if invited:
         texts |= {"coordinator": None} | ({"region": invited.region} if invited.region else {})
+    if (
+        "index" in given
+        and "region" not in texts | given
+        and (regions := _settings(texts | given).fleet.regions)
+    ):
+        texts["region"] = regions[given["index"] % len(regions)]
     try:
         return Choice(Options.model_validate(texts | given), texts | given, folder, invited)
     except ValidationError as error:

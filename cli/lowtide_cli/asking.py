@@ -1,13 +1,14 @@
 """A client of the coordinator's REST API. It is used often, so it imports nothing slow."""
 
 import json
+import shutil
 import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from lowtide import addresses, locks
 from lowtide.errors import LowtideError
@@ -28,6 +29,17 @@ class Coordinator:
     def ask(self, method: str, route: str, body: object = None) -> Any:
         with self.response(method, route, body) as response:
             return json.loads(response.read() or "null")
+
+    def download(self, route: str, target: BinaryIO) -> None:
+        with self.response("GET", route) as response:
+            shutil.copyfileobj(response, target)
+            if response.length:
+                raise LowtideError("The download was cut short. Try again.")
+
+    @property
+    def url(self) -> str:
+        address, _, tls = self._credential()
+        return f"{'https' if tls else 'http'}://{address}"
 
     @contextmanager
     def response(self, method: str, route: str, body: object = None) -> Iterator[HTTPResponse]:

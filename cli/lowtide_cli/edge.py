@@ -1,14 +1,12 @@
 """The commands that run at a site: the agent, and a check of its device."""
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from lowtide_cli.options import STATE, Json, Overrides
-
-if TYPE_CHECKING:
-    from lowtide_cli.agent_options import Choice
+from lowtide_cli.options import STATE, Json, Overrides, ReadyFile
 
 app = typer.Typer()
 
@@ -24,6 +22,9 @@ SiteFile = Annotated[
 ]
 Join = Annotated[
     str | None, typer.Option(metavar="STRING", envvar="LOWTIDE_JOIN", help="From `lowtide token`.")
+]
+Secrets = Annotated[
+    Path | None, _text("With ca.crt and the --coordinator's join.token, in place of --join.", "DIR")
 ]
 Region = Annotated[
     str | None, _text("This site's grid, such as CISO or us-east-1. [default: the join string's]")
@@ -48,14 +49,12 @@ Reserve = Annotated[str | None, _text("The charge that jobs leave alone. [defaul
 State = Annotated[Path, _text("Where to keep its credential, options, model and finished jobs.", "DIR")]
 
 
-def _choice(context: typer.Context, *own: str) -> "Choice":
-    """From all of the command's parameters but its `own`."""
-    from lowtide_cli.agent_options import choose
-
+def _given(context: typer.Context, *own: str) -> dict[str, Any]:
+    """All of the command's parameters that have a value, but its `own`."""
     given = {name.replace("_", "-"): value for name, value in context.params.items() if name not in own}
     run_file, overrides = given["run-file"], given.pop("overrides")
     given |= {"run-file": run_file and Path(run_file).absolute(), "set": [*overrides] if overrides else None}
-    return choose(Path(given.pop("state")), given.pop("join"), given)
+    return {key: value for key, value in given.items() if value is not None}
 
 
 @app.command()
@@ -63,10 +62,14 @@ def agent(
     context: typer.Context,
     run_file: SiteFile = None,
     join: Join = None,
+    secrets: Secrets = None,
     region: Region = None,
     coordinator: Coordinator = None,
     name: Name = None,
     index: Index = None,
+    any_index: Annotated[
+        bool, typer.Option("--any-index", help="Take the first --index that no agent of this --state has.")
+    ] = False,
     profile: Profile = None,
     device: Device = None,
     meter: Meter = None,
@@ -88,14 +91,18 @@ def agent(
     ] = None,
     state: State = AGENTS,
     overrides: Overrides = None,
+    ready_file: ReadyFile = None,
     enrol_only: Annotated[
         bool, typer.Option("--enrol-only", help="Enrol, save the options, and exit.")
     ] = False,
 ) -> None:
     """Train on this site's data. Once enrolled, it remembers its options."""
-    from lowtide_cli import single_agent
+    from lowtide_cli import agent_options, single_agent
 
-    single_agent.serve(_choice(context, "enrol_only"), enrol_only=enrol_only)
+    given = _given(context, "any_index", "ready_file", "enrol_only")
+    with agent_options.free_index(given) if any_index else nullcontext(index) as index:
+        choice = agent_options.choose(given if index is None else given | {"index": index})
+        single_agent.serve(choice, ready_file and ready_file.absolute(), enrol_only=enrol_only)
 
 
 @app.command()
@@ -103,6 +110,7 @@ def doctor(
     context: typer.Context,
     run_file: SiteFile = None,
     join: Join = None,
+    secrets: Secrets = None,
     region: Region = None,
     coordinator: Coordinator = None,
     name: Name = None,
@@ -121,10 +129,11 @@ def doctor(
     from dataclasses import asdict
     from json import dumps
 
+    from lowtide_cli.agent_options import choose
     from lowtide_cli.doctor import examine
 
     findings = []
-    for finding in examine(_choice(context, "json")):
+    for finding in examine(choose(_given(context, "json"))):
         findings.append(finding)
         if not json:
             colour = {"ok": "green", "note": "yellow", "failed": "red"}[finding.state]

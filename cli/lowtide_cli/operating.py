@@ -1,7 +1,7 @@
 """The commands that operate a coordinator, over its REST API."""
 
 import json as json_module
-import shutil
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +14,7 @@ import typer
 from lowtide.errors import LowtideError
 from lowtide_cli import showing
 from lowtide_cli.asking import Coordinator, Unreachable
-from lowtide_cli.options import COORDINATOR_STATE, Json, Overrides, RunFile, State
+from lowtide_cli.options import COORDINATOR_STATE, Json, Overrides, State
 
 app = typer.Typer()
 
@@ -45,7 +45,9 @@ def _route(coordinator: Coordinator, run: int | None) -> str:
 
 @app.command()
 def submit(
-    run_file: RunFile,
+    run_file: Annotated[
+        Path, typer.Argument(metavar="RUN.toml", help="The run file, or - for standard input.")
+    ],
     overrides: Overrides = None,
     name: Annotated[str | None, typer.Option(help="To know it by. [default: the file's]")] = None,
     wait: Annotated[
@@ -58,7 +60,12 @@ def submit(
     """Add a run to a coordinator's queue."""
     from lowtide import runfile
 
-    coordinator, text = Coordinator(state, credential), runfile.read(run_file)
+    piped = str(run_file) == "-"
+    coordinator, text = (
+        Coordinator(state, credential),
+        runfile.read(Path("/dev/stdin") if piped else run_file),
+    )
+    run_file = Path("run.toml") if piped else run_file
     runfile.parse(text, run_file, overrides or ())
     body = {
         "text": text,
@@ -131,7 +138,8 @@ def amend(
 def export(
     run: RunId = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="A file or folder. [default: here]")
+        Path | None,
+        typer.Option(metavar="PATH", help="A file or folder, or - for standard output. [default: here]"),
     ] = None,
     best: Annotated[bool, typer.Option("--best", help="The best model so far, and not the latest.")] = False,
     file: Annotated[
@@ -149,15 +157,33 @@ def export(
 
     coordinator, name = Coordinator(state, credential), "best.safetensors" if best else file
     target = (out or Path()) / name if out is None or out.is_dir() else out
-    if target.exists() and not force:
+    piped = str(out) == "-"
+    if target.exists() and not (force or piped):
         raise LowtideError(f"{target} is already there. Choose another --out, or add --force.")
     route = f"{_route(coordinator, run)}/files/{quote(name, safe='')}"
-    with coordinator.response("GET", route) as response, files.whole(target, durable=True) as partial:
-        with partial.open("wb") as copy:
-            shutil.copyfileobj(response, copy)
-        if response.length:
-            raise LowtideError("The download was cut short, so nothing was written. Try again.")
-    typer.echo(target.absolute())
+    if piped:
+        return coordinator.download(route, sys.stdout.buffer)
+    with files.whole(target, durable=True) as partial, partial.open("wb") as copy:
+        coordinator.download(route, copy)
+    return typer.echo(target.absolute())
+
+
+@app.command()
+def page(
+    url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="LOWTIDE_PAGE_URL", help="At which your browser reaches it. [default: its --http address]"
+        ),
+    ] = None,
+    state: State = COORDINATOR_STATE,
+    credential: Credential = None,
+) -> None:
+    """Print a link that signs in to a coordinator's web page."""
+    coordinator = Coordinator(state, credential)
+    made = coordinator.ask("POST", "/sign-ins")
+    typer.echo(f"Until {made['expires']}, this link can watch, pause, stop and download runs.", err=True)
+    typer.echo(f"{(url or coordinator.url).rstrip('/')}/#{made['token']}")
 
 
 @app.command()

@@ -109,3 +109,4 @@ class Progress:
 
     def listening(self, bound: Listening) -> None:
         self.note(f"Coordinator at {bound.agents}, with its API at {bound.url} and --state {bound.state}")
+        self.note("For a link to its web page, run `lowtide page` with that --state.")

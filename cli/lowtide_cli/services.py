@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lowtide.errors import LowtideError, reading
-from lowtide_cli.options import COORDINATOR_STATE, Http, Json, Listen, Overrides, State, Url
+from lowtide_cli.options import COORDINATOR_STATE, Http, Json, Listen, Overrides, ReadyFile, State, Url
 
 app = typer.Typer()
 
@@ -25,9 +25,19 @@ def coordinator(
     advertise: Annotated[
         str | None, typer.Option(metavar="HOST", help="By which others reach it. [default: the host's name]")
     ] = None,
-    certificates: Annotated[
+    forwarded: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Plain HTTP as well, for Docker or kubectl to forward localhost to."
+        ),
+    ] = None,
+    secrets: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Your own tls.crt, tls.key and ca.crt. [default: it makes them]"),
+        typer.Option(metavar="DIR", help="Your own certificates, and any tokens. [default: it makes them]"),
+    ] = None,
+    first_run: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN.toml", help="To queue, if the coordinator has never had a run."),
     ] = None,
     cap: Annotated[
         str | None,
@@ -35,13 +45,14 @@ def coordinator(
     ] = None,
 ) -> None:
     """Coordinate the runs that are submitted, for the agents that enrol."""
-    from lowtide import addresses
+    from lowtide import addresses, runfile
     from lowtide_cli import stopping, terminal
     from lowtide_cli.progress import Progress
     from lowtide_coordinator.cap import Limit
+    from lowtide_coordinator.catalogue import Submission
     from lowtide_coordinator.service import Options, serve, serve_one
 
-    if (run_file is None) != (out is None) or (overrides and not run_file):
+    if (run_file is None) != (out is None) or (overrides and not run_file) or (first_run and run_file):
         raise LowtideError("Give both a run file and --out, or neither and then use `lowtide submit`.")
     with reading("--cap"):
         limit = None if cap is None else Limit.parse(cap)
@@ -50,12 +61,16 @@ def coordinator(
         listen=addresses.parse(listen),
         http=addresses.parse(http),
         advertise=advertise and addresses.parse_host(advertise),
-        certificates=certificates,
+        forwarded=addresses.parse(forwarded) if forwarded else None,
+        secrets=secrets,
         cap=limit,
     )
     if not (run_file and out):
+        first = (
+            Submission(text=runfile.read(first_run), path=str(first_run), name="first") if first_run else None
+        )
         with Progress() as progress:
-            return stopping.run(serve(options, progress, progress.listening))
+            return stopping.run(serve(options, progress, progress.listening, first))
     with terminal.prepared(run_file, overrides, out, made_up=False) as (setup, progress):
         summary = stopping.run(serve_one(setup, options, progress, progress.listening))
     return terminal.print_summary(summary, out, json=json)
@@ -81,8 +96,13 @@ def feed(
     ] = None,
     url: Url = None,
     http: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="On loopback, for /status and /metrics.")
+        str,
+        typer.Option(metavar="ADDRESS", help="For /status and /metrics. Beyond loopback it needs --secrets."),
     ] = "127.0.0.1:7302",
+    secrets: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="With tls.crt, tls.key and metrics.token.")
+    ] = None,
+    ready_file: ReadyFile = None,
 ) -> None:
     """Publish grid intensity in Redis for a coordinator to read: a replayed trace, or a live provider's."""
     from lowtide import units
@@ -98,4 +118,5 @@ def feed(
     def ready(address: str) -> None:
         typer.echo(f"Publishing {supply.trace.name} {pace}. Status: {address}/status", err=True)
 
-    stopping.run(serve(FeedSettings(supply=supply, redis_url=redis, http=http), ready))
+    settings = FeedSettings(supply=supply, redis_url=redis, http=http, secrets=secrets, ready_file=ready_file)
+    stopping.run(serve(settings, ready))

@@ -1,10 +1,11 @@
 """The agent of `lowtide agent`: it enrols, remembers its options, and serves."""
 
 from functools import partial
+from pathlib import Path
 
 import typer
 
-from lowtide import locks, processes
+from lowtide import files, locks, processes
 from lowtide.errors import LowtideError
 from lowtide.settings import Settings
 from lowtide_agent import enrolment
@@ -15,7 +16,7 @@ from lowtide_cli.agent_options import Choice
 _say = partial(typer.echo, err=True)
 
 
-def _agent(choice: Choice, settings: Settings) -> Agent:
+def _agent(choice: Choice, settings: Settings, ready_file: Path | None) -> Agent:
     options = choice.options
     gauge, trainer = equipment.gauge(options, _say), equipment.trainer(options, settings)
     meter = equipment.meter(options, trainer.gpu_uuid)
@@ -34,10 +35,12 @@ def _agent(choice: Choice, settings: Settings) -> Agent:
         sleep_s=options.sleep,
         monthly_cap_bytes=options.monthly_cap,
         battery=gauge.spare if gauge else lambda: None,
+        ready_file=ready_file,
     )
 
 
-def serve(choice: Choice, *, enrol_only: bool) -> None:
+def serve(choice: Choice, ready_file: Path | None, *, enrol_only: bool) -> None:
+    files.flag(ready_file, False)
     options, folder, invited = choice.options, choice.folder, choice.invited
     if not (invited or enrolment.saved(folder)):
         raise LowtideError(f"{options.name} is not enrolled. Give --join a string from `lowtide token`.")
@@ -60,7 +63,7 @@ def serve(choice: Choice, *, enrol_only: bool) -> None:
         assert route is not None
         if choice.is_first:  # Later options replace those that work only once they have worked too.
             choice.remember()
-        agent = _agent(choice, settings)
+        agent = _agent(choice, settings, ready_file)
         choice.remember()
         if enrol_only:
             _say(f"{options.name} is enrolled, and its options are saved.")

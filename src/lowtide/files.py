@@ -57,6 +57,12 @@ def write_secret(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
+def flag(path: Path | None, raised: bool) -> None:
+    """A file that is there only while something holds, for a container's health check."""
+    if path and raised != path.exists():
+        path.touch() if raised else path.unlink(missing_ok=True)
+
+
 def write_tensors(path: Path, tensors: Tensors) -> None:
     """As safetensors, with no copy in memory."""
     with whole(path, durable=False) as partial:

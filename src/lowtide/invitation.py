@@ -3,9 +3,11 @@
 import base64
 import ssl
 import zlib
+from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
+from lowtide import addresses, secret_files
 from lowtide.errors import LowtideError
 from lowtide.wire import coordinator_pb2 as pb
 
@@ -34,6 +36,17 @@ def read(text: str) -> pb.Invitation:
         return pb.Invitation.FromString(content[:-_CHECKSUM_BYTES])
     except (ValueError, DecodeError):
         raise LowtideError("The join string is cut short or altered. Copy all of it again.") from None
+
+
+def from_secrets(folder: Path, address: str) -> pb.Invitation:
+    """What a join string would hold, for a coordinator that has the same join.token."""
+    authority, token = secret_files.needed(folder, secret_files.AUTHORITY, secret_files.JOIN)
+    return pb.Invitation(
+        address=address,
+        authority=ssl.PEM_cert_to_DER_cert(secret_files.first_certificate(authority)),
+        server_name=addresses.parse(address).host,
+        secret=secret_files.read_token(token),
+    )
 
 
 def authority_pem(invitation: pb.Invitation) -> str:

@@ -20,7 +20,7 @@ from lowtide.ledger import Entry, Outcome
 from lowtide.messages import Battery, Hello, Job, Report
 from lowtide.preparation import Setup
 from lowtide.report.folder import RunFolder
-from lowtide.report.summary import Summary
+from lowtide.report.summary import Summary, summarise
 from lowtide.settings import Budget
 from lowtide.status import Status, Watcher
 from lowtide.store import Store
@@ -44,7 +44,7 @@ class Run:
 
     def __init__(self, setup: Setup, watcher: Watcher, *, durable: bool) -> None:
         settings = self.settings = setup.settings
-        self._source = setup.source
+        self._setup, self._source = setup, setup.source
         self._start_s = setup.start_s or 0.0
         self._watcher = watcher
         self._folder = RunFolder(setup)
@@ -166,6 +166,17 @@ class Run:
         self.store.save_state(engine.state)
         self._publish()
 
+    def so_far(self) -> Summary:
+        """Ask only once the run has started."""
+        engine = self.engine
+        clients = engine.named(engine.clients)
+        return summarise(self._setup, engine.state, clients, engine.ledger.totals, self._folder.tally)
+
+    def grid(self) -> Grid:
+        """As of now, or of the latest step of a replay. Any thread may ask, once the run has started."""
+        state, now_s = self.engine.state, self._source.now()
+        return self._source.grid(state.step_s if now_s is None else now_s)
+
     def write_models(self) -> None:
         """Bring the folder's models up to the last commit."""
         self._folder.write_models(self.store)
@@ -253,6 +264,7 @@ class Run:
             phase=state.phase,
             waiting_for=wait.reason if wait else None,
             waiting_until=format_time(wait.until_s) if wait and wait.until_s else None,
+            waiting_by_plan=bool(wait and wait.by_plan),
             round=state.round,
             rounds=self.settings.run.rounds,
             metric=state.task.metric if state.task else None,
@@ -260,8 +272,12 @@ class Run:
             best_round=state.best.round if state.best else None,
             ended_by=state.ended_by,
             budget_g=state.budget_g,
+            planned_g=state.budget_g
+            and state.budget_g * state.round / self.engine.settings.run.planned_rounds,
+            baseline_g=state.baseline_g,
             reserved_g=ledger.reserved_g,
             open_jobs=len(ledger.open),
+            jobs=self._folder.tally.outcomes,
             clients=len(self.engine.clients),
             clients_online=len(self._online),
             clients_excluded=sum(standing.excluded for standing in state.standings.values()),

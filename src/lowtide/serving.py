@@ -1,20 +1,24 @@
-"""The HTTP that every service offers: health and metrics."""
+"""The HTTP that every service offers: health and metrics, behind a check of who asks."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.registry import Collector
-from starlette.types import ASGIApp
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lowtide.addresses import Address, listen
-from lowtide.errors import LowtideError
+
+LARGEST_BODY = 8_000_000
 
 
 class _Metrics(Collector):
@@ -48,17 +52,45 @@ class _Server(uvicorn.Server):
         yield
 
 
+def is_token(given: str, token: str) -> bool:
+    return secrets.compare_digest(given.encode(), token.encode())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guard:
+    """Checks each request before any of it is read.
+
+    A browser cannot send another site a bearer token unasked, so this also keeps web pages out.
+    """
+
+    app: ASGIApp
+    allows: Callable[[str, str, str], bool]  # given the method, the path and the bearer token
+    needs: str
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._refusal(scope, Headers(scope=scope)) or self.app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope, headers: Headers) -> JSONResponse | None:
+        token = headers.get("authorization", "").removeprefix("Bearer ")
+        if scope["path"] != "/healthz" and not self.allows(scope["method"], scope["path"], token):
+            return JSONResponse({"detail": f"This needs {self.needs}."}, 401, {"WWW-Authenticate": "Bearer"})
+        if "transfer-encoding" in headers:
+            return JSONResponse({"detail": "A request must state its Content-Length."}, 411)
+        if int(headers.get("content-length", 0)) > LARGEST_BODY:
+            return JSONResponse({"detail": f"A request may hold {LARGEST_BODY:,} bytes at most."}, 413)
+        return None
+
+
 @asynccontextmanager
 async def serve_http(
-    app: ASGIApp, address: Address, chain_and_key: tuple[Path, Path] | None = None
+    app: ASGIApp, address: Address, chain_and_key: tuple[Path, Path] | None
 ) -> AsyncIterator[Address]:
-    """Serve `app` for the length of the block: plainly on loopback, and over TLS anywhere else."""
-    if not (address.is_loopback or chain_and_key):
-        raise LowtideError(f"Cannot serve plain HTTP beyond loopback. Use 127.0.0.1:{address.port}.")
-    chain, key = (None, None) if address.is_loopback or not chain_and_key else chain_and_key
-    if address.is_loopback:
+    """Serve `app` for the length of the block. Without TLS, it answers only to loopback's names."""
+    chain, key = chain_and_key or (None, None)
+    if not chain_and_key:
         # Checking the Host header stops a web page from reaching loopback under its own name.
-        app = TrustedHostMiddleware(app, allowed_hosts=[str(address).rpartition(":")[0], "localhost"])
+        own = [str(address).rpartition(":")[0]] * address.is_loopback
+        app = TrustedHostMiddleware(app, allowed_hosts=[*own, "127.0.0.1", "localhost"])
     config = uvicorn.Config(
         app,
         log_config=None,

@@ -4,13 +4,14 @@ from typing import Protocol
 
 from lowtide.engine import RoundRecord, Score
 from lowtide.engine.state import Phase
-from lowtide.ledger import Totals
+from lowtide.ledger import Outcome, Totals
 
 
 class Status(Totals):
     phase: Phase
     waiting_for: str | None
     waiting_until: str | None  # grid time, except when a cap is what it waits for
+    waiting_by_plan: bool  # for a time that it knows, or for the operator
     round: int
     rounds: int
     metric: str | None
@@ -18,8 +19,11 @@ class Status(Totals):
     best_round: int | None  # after which the model was at its best
     ended_by: str | None
     budget_g: float | None
+    planned_g: float | None  # the budget's even share for the rounds so far
+    baseline_g: float  # of as many rounds of whole jobs, with no regard to place or time
     reserved_g: float
     open_jobs: int
+    jobs: dict[Outcome, int]  # of committed steps
     clients: int
     clients_online: int
     clients_excluded: int

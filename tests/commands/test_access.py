@@ -225,10 +225,10 @@ def test_the_operators_own_certificates(office, lowtide, tmp_path):
     folder.mkdir()
     for name, text in {"ca.crt": authority, "tls.crt": server, "tls.key": server}.items():
         (folder / name).write_text(text)
-    wrong = lowtide("coordinator --listen 0 --http 0 --certificates tls --advertise other.example")
+    wrong = lowtide("coordinator --listen 0 --http 0 --secrets tls --advertise other.example")
     assert "Hostname mismatch" in wrong.ends(1).stderr
 
-    coordinator = office("--certificates=tls", "--advertise=fl.example")
+    coordinator = office("--secrets=tls", "--advertise=fl.example")
     join = coordinator.token(address=coordinator.address.replace("fl.example", "127.0.0.1"))
     assert coordinator.enrol("a", join)[1].authority in authority
     assert not (coordinator.state / "authority.pem").exists()

@@ -5,11 +5,14 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
 
-from lowtide import addresses
+from starlette.types import ASGIApp
+
+from lowtide import addresses, files, secret_files
 from lowtide.carbon import TraceSource
 from lowtide.errors import LowtideError
-from lowtide.serving import serve_http, service_app
+from lowtide.serving import Guard, is_token, serve_http, service_app
 from lowtide.units import format_time
 from lowtide_feed.lease import LEASE_S, AnotherFeed, LeaseNotFree
 from lowtide_feed.publisher import Publisher
@@ -22,9 +25,26 @@ _LEASE_POLL_S = 0.1
 _log = logging.getLogger(__name__)
 
 
+def _serving(
+    app: ASGIApp, address: addresses.Address, settings: FeedSettings
+) -> AbstractAsyncContextManager[addresses.Address]:
+    if address.is_loopback:
+        return serve_http(app, address, None)
+    if not settings.secrets:
+        raise LowtideError(
+            f"Cannot serve plain HTTP beyond loopback. Use 127.0.0.1:{address.port}, or give --secrets."
+        )
+    chain, key, path = secret_files.needed(
+        settings.secrets, secret_files.CHAIN, secret_files.KEY, secret_files.METRICS
+    )
+    token = secret_files.read_token(path)
+    guard = Guard(app=app, allows=lambda _, __, given: is_token(given, token), needs="the metrics token")
+    return serve_http(guard, address, (chain, key))
+
+
 async def serve(settings: FeedSettings, ready: Callable[[str], None]) -> None:
     """Publish until cancelled. `ready` gets the HTTP address once readers can begin."""
-    feed = _Feed(settings)
+    feed, address = _Feed(settings), addresses.parse(settings.http)
     app = service_app("Lowtide carbon feed", lambda: metrics(feed.status()))
 
     @app.get("/")
@@ -33,13 +53,15 @@ async def serve(settings: FeedSettings, ready: Callable[[str], None]) -> None:
         return feed.status()
 
     try:
-        async with serve_http(app, addresses.parse(settings.http)) as bound, settings.supply.running():
+        async with _serving(app, address, settings) as bound, settings.supply.running():
             await feed.start()
-            ready(f"http://{bound}")
+            ready(f"{'http' if address.is_loopback else 'https'}://{bound}")
             while True:
+                files.flag(settings.ready_file, feed.is_publishing)
                 await asyncio.sleep(settings.supply.tick_s)
                 await feed.tick()
     finally:
+        files.flag(settings.ready_file, False)
         await feed.close()
 
 
@@ -53,6 +75,10 @@ class _Feed:
         self._published_real_s = time.monotonic()
         self._problem: str | None = None
         self._failures = 0
+
+    @property
+    def is_publishing(self) -> bool:
+        return self._problem is None
 
     async def start(self) -> None:
         """Publish once. The one fault worth waiting out is the lease of a feed that was killed."""

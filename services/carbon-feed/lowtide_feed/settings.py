@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 from lowtide.carbon import Trace
@@ -39,3 +40,5 @@ class FeedSettings:
     supply: Supply
     redis_url: str = field(repr=False)  # may hold a password
     http: str
+    secrets: Path | None = None
+    ready_file: Path | None = None

@@ -4,13 +4,13 @@ import secrets
 import shutil
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from lowtide import addresses, allocator, wire
+from lowtide import addresses, allocator, files, wire
 from lowtide.databases import is_disk_trouble
 from lowtide.messages import Battery, Job, Report
 from lowtide.units import format_bytes, format_joules, format_time
@@ -44,6 +44,7 @@ class Agent:
     monthly_cap_bytes: int | None = None
     counts_deaths: bool = True  # unless it only ever dies along with its coordinator
     battery: Callable[[], Battery | None] = lambda: None  # what it may spend, unless it is on mains power
+    ready_file: Path | None = None
 
     def has_charge(self) -> bool:
         return (spare := self.battery()) is None or spare.charge_j > 0
@@ -133,6 +134,8 @@ class _Service:
     def _tell(self, trouble: str) -> None:
         if self._connected != (connected := not trouble):
             self._connected, address = connected, self._route.address
+            with suppress(OSError):  # A full disk is dealt with where it matters.
+                files.flag(self._agent.ready_file, connected)
             waiting = f"Waiting for the coordinator at {address} ({trouble.rstrip('.')})."
             self._agent.note(f"Connected to {address}." if connected else waiting)
 

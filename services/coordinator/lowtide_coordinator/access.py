@@ -1,33 +1,47 @@
-"""The operator's credentials, and the check on every HTTP request before any of it is read."""
+"""The operator's credentials, and what each of them opens."""
 
+import hmac
 import json
-import secrets
+import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from fastapi.responses import JSONResponse
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
-
 from lowtide import files, locks
 from lowtide.addresses import Address
-from lowtide.errors import LowtideError
+from lowtide.serving import is_token
+from lowtide.units import HOUR_S
 from lowtide_coordinator.identity import Identity
 
-LARGEST_BODY = 8_000_000
-_SHORTEST_TOKEN = 32
+PAGE_TOKEN_S = 12 * HOUR_S
+# The page's own files hold nothing of the coordinator's, and a browser needs them to sign in.
+_PUBLIC = re.compile(r"/(page/[\w.]+)?")
+_PAGE_ACTIONS = re.compile(r"/api/v1/runs/\d+/(pause|resume|stop)")
 
 
-def token(path: Path) -> str:
-    """Made at the first start, or at the next after its file is deleted."""
-    if not path.exists():
-        files.write_secret(path, f"{secrets.token_urlsafe(32)}\n")
-    if len(secret := path.read_text().strip()) < _SHORTEST_TOKEN:
-        raise LowtideError(
-            f"{path} must hold {_SHORTEST_TOKEN} characters or more. Delete it to get a new one."
-        )
-    return secret
+def page_token(admin: str, expires_s: float) -> str:
+    """It is signed and not stored, so it outlasts a restart, and goes when the admin token is replaced."""
+    expiry = str(int(expires_s))
+    return f"{expiry}.{hmac.new(admin.encode(), f'page {expiry}'.encode(), 'sha256').hexdigest()[:32]}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokens:
+    admin: str
+    metrics: str | None  # none where anyone may read them
+
+    def allow(self, method: str, path: str, given: str) -> bool:
+        if is_token(given, self.admin) or _PUBLIC.fullmatch(path):
+            return True
+        if path == "/metrics":
+            return self.metrics is None or is_token(given, self.metrics)
+        return self._is_for_page(given) and bool(method == "GET" or _PAGE_ACTIONS.fullmatch(path))
+
+    def _is_for_page(self, given: str) -> bool:
+        match = re.match(r"[0-9]{1,12}", given)
+        expires_s = int(match[0]) if match else 0
+        return time.time() < expires_s and is_token(given, page_token(self.admin, expires_s))
 
 
 def publish(folder: Path, admin: str, identity: Identity | None, *, near: Address, far: Address) -> BinaryIO:
@@ -41,29 +55,3 @@ def publish(folder: Path, admin: str, identity: Identity | None, *, near: Addres
     }
     files.write_secret(folder / "admin.json", json.dumps(credential, indent=2))
     return locks.hold(folder / "admin.json")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Guard:
-    """A browser cannot send another site a bearer token unasked, so this also keeps web pages out."""
-
-    app: ASGIApp
-    admin: str
-    metrics: str | None  # none where anyone may read them
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._refusal(scope["path"], Headers(scope=scope)) or self.app)(scope, receive, send)
-
-    def _refusal(self, path: str, headers: Headers) -> JSONResponse | None:
-        lesser = {"/healthz": None, "/metrics": self.metrics}.get(path, self.admin)
-        given = headers.get("authorization", "").encode("latin-1")
-        if not any(
-            t is None or secrets.compare_digest(given, f"Bearer {t}".encode()) for t in (lesser, self.admin)
-        ):
-            detail = "This needs the coordinator's admin credential."
-            return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
-        if "transfer-encoding" in headers:
-            return JSONResponse({"detail": "A request must state its Content-Length."}, 411)
-        if int(headers.get("content-length", 0)) > LARGEST_BODY:
-            return JSONResponse({"detail": f"A request may hold {LARGEST_BODY:,} bytes at most."}, 413)
-        return None

@@ -1,8 +1,9 @@
-"""The REST API. `access.Guard` stands in front of it."""
+"""The REST API. `access.Tokens` says who may call what."""
 
 import os
 import pathlib
 import sqlite3
+import time
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -19,11 +20,14 @@ from lowtide.messages import Name
 from lowtide.serving import service_app
 from lowtide.settings import parse_budget
 from lowtide.validation import explain_problem
+from lowtide_coordinator import access, page
+from lowtide_coordinator.board import Board, Figures
 from lowtide_coordinator.catalogue import Submission
 from lowtide_coordinator.desk import Desk
 from lowtide_coordinator.errors import Conflict, Interrupted, NotFound
+from lowtide_coordinator.listing import ClientState, Listing
 from lowtide_coordinator.metrics import metrics
-from lowtide_coordinator.views import AgentView, Overview, RunView, Token
+from lowtide_coordinator.views import AgentView, Overview, RunView, SignIn, Token
 
 LONGEST_INVITATION_S = 366 * 24 * units.HOUR_S
 _STATUSES = {
@@ -148,7 +152,27 @@ def _agents(router: APIRouter, desk: Desk) -> None:
         desk.cancel_invitations()
 
 
-def build(desk: Desk) -> FastAPI:
+def _page(router: APIRouter, board: Board, admin: str) -> None:
+    @router.post("/sign-ins", status_code=201)
+    async def make_sign_in() -> SignIn:
+        expires_s = time.time() + access.PAGE_TOKEN_S
+        return SignIn(token=access.page_token(admin, expires_s), expires=units.format_time(expires_s))
+
+    @router.get("/runs/{run}/figures")
+    async def get_figures(run: RunId) -> Figures:
+        return await board.figures(run)
+
+    @router.get("/clients")
+    async def list_clients(
+        run: Annotated[int | None, Query(ge=1, le=10**9)] = None,
+        search: Annotated[str, Query(max_length=100)] = "",
+        state: ClientState | None = None,
+        offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    ) -> Listing:
+        return await board.clients(run, search, state, offset)
+
+
+def build(desk: Desk, board: Board, admin: str) -> FastAPI:
     app = service_app("Lowtide coordinator", lambda: metrics(desk.overview()))
     problems: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": {"model": Problem}}
     # The dependency only puts the scheme in the OpenAPI document.
@@ -160,7 +184,9 @@ def build(desk: Desk) -> FastAPI:
 
     _runs(router, desk)
     _agents(router, desk)
+    _page(router, board, admin)
     app.include_router(router)
+    app.include_router(page.router)
     for kind in (RequestValidationError, *_STATUSES):
         app.add_exception_handler(kind, _problem)
     return app

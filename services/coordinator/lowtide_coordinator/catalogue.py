@@ -1,12 +1,13 @@
 """Every run that a coordinator has been given: the queue, and the history."""
 
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from lowtide import runfile
+from lowtide import initial_model, runfile
 from lowtide.messages import Name
 from lowtide.preparation import Setup, prepare
 from lowtide.status import Status
@@ -28,6 +29,13 @@ class Submission(BaseModel):
 
     def prepare(self, out: Path) -> Setup:
         return prepare(runfile.parse(self.text, Path(self.path), self.overrides), out, made_up=False)
+
+    def checked(self) -> "Submission":
+        """Raises now for whatever would stop its run from opening."""
+        setup = self.prepare(Path())
+        with closing(setup.source):
+            initial_model.read(setup.settings)
+        return self.model_copy(update={"path": str(Path(self.path).absolute())})
 
 
 class RunRecord(BaseModel):

@@ -4,30 +4,23 @@ import asyncio
 import ssl
 import time
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from lowtide import initial_model, invitation
+from lowtide import invitation
 from lowtide.addresses import Address
+from lowtide.engine import Engine
 from lowtide.report import folder
 from lowtide.settings import Budget
 from lowtide.units import format_time
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide_coordinator.catalogue import RunRecord, Submission
-from lowtide_coordinator.dispatcher import Dispatcher
 from lowtide_coordinator.errors import Conflict, Interrupted, NotFound
 from lowtide_coordinator.identity import Identity
 from lowtide_coordinator.lobby import Hangup, Lobby
 from lowtide_coordinator.roster import Enrolment, Terms
 from lowtide_coordinator.scheduler import REVOKED, Scheduler
 from lowtide_coordinator.views import AgentView, Overview, RunView, Token
-
-
-def _checked(submission: Submission) -> Submission:
-    setup = submission.prepare(Path())
-    with closing(setup.source):
-        initial_model.read(setup.settings)
-    return submission.model_copy(update={"path": str(Path(submission.path).absolute())})
 
 
 class Desk:
@@ -45,6 +38,7 @@ class Desk:
             run=self.run(shown) if shown else None,
             queued=sum(record.id != shown for record in queue),
             agents_online=len(self._lobby.sessions),
+            agents_enrolled=self._roster.count(),
             cap=self._scheduler.cap.status(),
             trouble=self._scheduler.trouble,
         )
@@ -53,7 +47,7 @@ class Desk:
         return [self.run(record.id) for record in self._catalogue.all()]
 
     def run(self, run: int) -> RunView:
-        record, dispatcher = self._catalogue.get(run), self._dispatcher(run)
+        record, dispatcher = self._catalogue.get(run), self._scheduler.dispatcher_of(run)
         return RunView(
             **record.model_dump(include={"id", "name", "error"}),
             state="running" if record.state == "queued" and run == self._scheduler.active else record.state,
@@ -67,7 +61,7 @@ class Desk:
             raise Conflict(
                 "This coordinator exits after its one run. For a queue, start it with no run file."
             )
-        return self._stirred(self._catalogue.add(await asyncio.to_thread(_checked, submission)))
+        return self._stirred(self._catalogue.add(await asyncio.to_thread(submission.checked)))
 
     def pause(self, run: int) -> RunView:
         return self._stirred(self._catalogue.change(self._pending(run).id, state="paused"))
@@ -91,25 +85,29 @@ class Desk:
         return self.run(run)
 
     async def amend(self, run: int, budget: Budget | None, kept: Mapping[str, bool]) -> RunView:
-        if not (dispatcher := self._dispatcher(self._pending(run).id)):
+        if not (dispatcher := self._scheduler.dispatcher_of(self._pending(run).id)):
             raise Conflict(f"Run {run} has not started. Stop it, and submit it again as you want it.")
         await dispatcher.change(dispatcher.run.amend, budget, kept)
         return self.run(run)
 
     async def file(self, run: int, name: str) -> Path:
         path = self._catalogue.folder_of(self._catalogue.get(run)) / name
-        if name in (folder.MODEL, folder.BEST) and (dispatcher := self._dispatcher(run)):
+        if name in (folder.MODEL, folder.BEST) and (dispatcher := self._scheduler.dispatcher_of(run)):
             await dispatcher.thread.call(dispatcher.run.write_models, harmless=(OSError,))
         elif self._scheduler.active == run:
-            await self._scheduler.when(lambda: self._scheduler.active != run or self._dispatcher(run))
+            await self._scheduler.when(
+                lambda: self._scheduler.active != run or self._scheduler.dispatcher_of(run)
+            )
         if not path.exists():
             raise NotFound(f"Run {run} has no {name} yet.")
         return path
 
     def agents(self) -> list[AgentView]:
+        """Any thread may ask."""
         dispatcher = self._scheduler.dispatcher
-        working = {job.client for job in dispatcher.jobs.values()} if dispatcher else set()
-        return [self._agent(*row, working) for row in sorted(self._roster.agents.copy().items())]
+        working = {job.client for job in dispatcher.jobs.copy().values()} if dispatcher else set()
+        engine = dispatcher.run.engine if dispatcher else None
+        return [self._agent(*row, engine, working) for row in sorted(self._roster.agents.copy().items())]
 
     async def revoke(self, name: str) -> None:
         self._roster.revoke(name)
@@ -135,11 +133,11 @@ class Desk:
     def cancel_invitations(self) -> None:
         self._roster.cancel_invitations()
 
-    def _agent(self, name: str, enrolment: Enrolment, working: set[str]) -> AgentView:
+    def _agent(self, name: str, enrolment: Enrolment, engine: Engine | None, working: set[str]) -> AgentView:
         session, left_s = self._lobby.sessions.get(name), self._lobby.left_s.get(name)
-        engine = self._scheduler.dispatcher.run.engine if self._scheduler.dispatcher else None
         standing = engine.state.standings.get(name) if engine and not enrolment.revoked else None
         client = session.client if session else engine.clients.get(name) if engine else None
+        battery = (session and session.battery) or (engine and engine.batteries.get(name))
         view = AgentView(
             name=name,
             state="revoked" if enrolment.revoked else "online" if session else "offline",
@@ -148,7 +146,7 @@ class Desk:
             region=client.region if client else None,
             samples=client.samples if client else None,
             meter=(client.meter or None) if client else None,
-            battery=round(session.battery.level, 2) if session and session.battery else None,
+            battery=round(battery.level, 2) if battery else None,
             in_run=None,
             reason="",
         )
@@ -158,9 +156,6 @@ class Desk:
             view.in_run = "excluded" if standing.excluded else "working" if name in working else "waiting"
             view.reason = standing.reason
         return view
-
-    def _dispatcher(self, run: int) -> Dispatcher | None:
-        return self._scheduler.dispatcher if self._scheduler.active == run else None
 
     def _pending(self, run: int) -> RunRecord:
         if not (record := self._catalogue.get(run)).pending:

@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 
 from lowtide.carbon import SourceUnavailable
 from lowtide.engine import Refused, Wait, membership
+from lowtide.engine.waiting import PAUSED
 from lowtide.ledger import Entry, Outcome
 from lowtide.messages import Hello, Job
 from lowtide.run import Arrival, Run
@@ -24,7 +25,6 @@ BATCH_S = 0.03  # An answer waits this long for others to share its sync, unless
 CLOCK_POLL_S = 0.05
 POLL_S = 0.5
 CAP_POLL_S = 30.0
-PAUSED = Wait("the operator to resume it")
 
 
 def _poll_s(step: list[Job] | Wait) -> float:

@@ -8,7 +8,10 @@ import grpc
 from lowtide_coordinator.roster import Roster
 
 NO_CREDENTIAL = "Its credential is unknown or revoked. Enrol it with a new join string from `lowtide token`."
-NO_INVITATION = "Its join string is unknown, expired or cancelled. Get another with `lowtide token`."
+NO_INVITATION = (
+    "Its join string is unknown, expired or cancelled. Get another with `lowtide token`, "
+    "or if it came from --secrets, replace join.token."
+)
 
 
 def bearer(metadata: Iterable[tuple[str, str | bytes]] | None) -> str:

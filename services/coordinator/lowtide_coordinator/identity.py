@@ -1,15 +1,14 @@
 """The certificate by which agents and operators know a coordinator: its own making, or the operator's."""
 
-import re
 import ssl
 import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lowtide import files
+from lowtide import files, secret_files
 from lowtide.errors import LowtideError
 
 # Its own certificate is checked against this name, so it may be reached at any address.
@@ -24,13 +23,6 @@ class Identity:
     server_name: str
 
 
-def _first_certificate(path: Path) -> str:
-    pattern = f"{ssl.PEM_HEADER}.+?{ssl.PEM_FOOTER}"
-    if match := re.search(pattern, path.read_text(errors="replace"), re.DOTALL):
-        return f"{match[0]}\n"
-    raise LowtideError(f"{path} holds no certificate in PEM form.")
-
-
 def _made(*hosts: str, authority: str = "") -> str:
     """In a process of its own, or the library would take 11 MiB of the coordinator's for good."""
     command = [sys.executable, str(Path(__file__).with_name("certificates.py")), *hosts]
@@ -43,7 +35,10 @@ def own(folder: Path, hosts: Iterable[str]) -> Identity:
     if not authority.exists():
         server.unlink(missing_ok=True)
         files.write_secret(authority, _made())
-    public, names = _first_certificate(authority), sorted({OWN_NAME, "localhost", "127.0.0.1", *hosts})
+    public, names = (
+        secret_files.first_certificate(authority),
+        sorted({OWN_NAME, "localhost", "127.0.0.1", *hosts}),
+    )
     title = f"For {', '.join(names)}\n"
     if not (server.exists() and server.read_text().startswith(title)):
         files.write_secret(server, title + _made(*names, authority=authority.read_text()))
@@ -65,11 +60,16 @@ def _rehearse(identity: Identity) -> None:
 
 
 def supplied(folder: Path, host: str) -> Identity:
-    chain, key, authority = (folder / name for name in ("tls.crt", "tls.key", "ca.crt"))
-    for path in (chain, key, authority):
-        if not path.is_file():
-            raise LowtideError(f"--certificates needs tls.crt, tls.key and ca.crt, and there is no {path}.")
-    identity = Identity(chain=chain, key=key, authority=_first_certificate(authority), server_name=host)
+    """A certificate that has the name `lowtide` is good at any address, like the coordinator's own."""
+    chain, key, authority = secret_files.needed(
+        folder, secret_files.CHAIN, secret_files.KEY, secret_files.AUTHORITY
+    )
+    identity = Identity(
+        chain=chain, key=key, authority=secret_files.first_certificate(authority), server_name=host
+    )
+    with suppress(ssl.SSLError, TypeError):
+        _rehearse(anywhere := replace(identity, server_name=OWN_NAME))
+        return anywhere
     try:
         _rehearse(identity)
     except ssl.SSLCertVerificationError as error:

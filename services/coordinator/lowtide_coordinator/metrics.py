@@ -1,12 +1,14 @@
 """A coordinator's status for Prometheus: base units, and no label that grows with rounds or clients."""
 
 from collections.abc import Iterator, Mapping
+from typing import get_args
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from lowtide.ledger import Outcome
 from lowtide.status import Status
-from lowtide_coordinator.views import Overview
+from lowtide_coordinator.views import Overview, RunState
 
 
 def _labelled(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[str, float | None]) -> Metric:
@@ -21,6 +23,8 @@ def metrics(overview: Overview) -> Iterator[Metric]:
     gauges = {
         "runs_queued": ("Runs that wait their turn", overview.queued),
         "agents_online": ("Agents that are connected", overview.agents_online),
+        "agents_enrolled": ("Agents that are enrolled and not revoked", overview.agents_enrolled),
+        "run_number": ("The present or latest run", overview.run.id if overview.run else None),
         "disk_trouble": ("1 while the disk cannot be written to", float(bool(overview.trouble))),
         "cap_grams": ("The cap on all runs in this period", cap.grams if cap else None),
         "cap_used_grams": ("Settled and reserved in this period", cap.used_g if cap else None),
@@ -28,6 +32,10 @@ def metrics(overview: Overview) -> Iterator[Metric]:
     for name, (meaning, value) in gauges.items():
         if value is not None:
             yield GaugeMetricFamily(f"lowtide_{name}", meaning, value)
+    yield _labelled(
+        GaugeMetricFamily("lowtide_run_state", "1 for the state of that run", labels=["state"]),
+        {state: bool(overview.run and overview.run.state == state) for state in get_args(RunState)},
+    )
     if overview.run and overview.run.progress:
         yield from _of_run(overview.run.progress)
 
@@ -42,12 +50,18 @@ def _of_run(status: Status) -> Iterator[Metric]:
     gauges = {
         "rounds_planned": ("Training rounds in the run file", status.rounds),
         "carbon_budget_grams": ("The run's budget", status.budget_g),
+        "carbon_planned_grams": ("The budget's even share for the rounds so far", status.planned_g),
+        "carbon_baseline_grams": (
+            "An estimate for as many rounds of whole jobs at random",
+            status.baseline_g,
+        ),
         "carbon_reserved_grams": ("CO2 reserved for open jobs", status.reserved_g),
         "open_jobs": ("Jobs sent and not yet settled", status.open_jobs),
         "waiting": (
             "1 while the run waits for agents, the feed or the clock",
             float(bool(status.waiting_for)),
         ),
+        "waiting_by_plan": ("1 if that is for a known time, or for the operator", status.waiting_by_plan),
         "score_samples": (
             "Held-out samples behind the latest score",
             status.score.samples if status.score else None,
@@ -57,6 +71,10 @@ def _of_run(status: Status) -> Iterator[Metric]:
         for name, (meaning, value) in values.items():
             if value is not None:
                 yield family(f"lowtide_{name}", meaning, value)
+    yield _labelled(
+        CounterMetricFamily("lowtide_jobs", "Jobs of committed steps", labels=["outcome"]),
+        {outcome: status.jobs.get(outcome, 0) for outcome in get_args(Outcome) if outcome != "open"},
+    )
     yield _labelled(
         CounterMetricFamily("lowtide_transfer_bytes", "Models and updates moved", labels=["direction"]),
         {"up": status.bytes_up, "down": status.bytes_down},

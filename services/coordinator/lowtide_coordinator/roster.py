@@ -14,6 +14,7 @@ from lowtide_coordinator.errors import NotFound
 from lowtide_coordinator.records import Records, Table
 
 SHORTEST_CREDENTIAL = 32
+_NEVER_S, _MOST_STANDING_USES = 1e12, 100_000
 
 
 def _hashed(secret: str) -> str:
@@ -24,6 +25,7 @@ def _hashed(secret: str) -> str:
 class Terms(BaseModel):
     expires_s: float
     uses: int
+    standing: bool = False  # from a file, and not a join string
 
 
 class Enrolment(BaseModel):
@@ -48,15 +50,28 @@ class Roster:
         return secret
 
     def cancel_invitations(self) -> None:
-        self._invitations.delete(self._invitations.copy())
+        self._invitations.delete(key for key, terms in self._invitations.copy().items() if not terms.standing)
+
+    def stand_open(self, secret: str | None) -> bool:
+        """Let in whoever has `secret`, and none who have an earlier one. Gives whether it still works."""
+        invitations, key = self._invitations, secret and _hashed(secret)
+        for old, terms in invitations.copy().items():
+            if terms.standing and old != key:
+                self._void(old)
+        if key and not invitations.get(key):
+            invitations.put(key, Terms(expires_s=_NEVER_S, uses=_MOST_STANDING_USES, standing=True))
+        return bool(secret and self.terms_of(secret))
 
     def terms_of(self, secret: str) -> Terms | None:
         terms = self._invitations.get(_hashed(secret))
-        return terms if terms and time.time() < terms.expires_s else None
+        return terms if terms and terms.uses > 0 and time.time() < terms.expires_s else None
 
     def name_of(self, credential: str) -> str | None:
         name = self._names.get(_hashed(credential), "")
         return name if (row := self.agents.get(name)) and not row.revoked else None
+
+    def count(self) -> int:
+        return sum(not row.revoked for row in self.agents.copy().values())
 
     def revoked(self) -> list[str]:
         return [name for name, row in self.agents.copy().items() if row.revoked]
@@ -90,5 +105,12 @@ class Roster:
         with self._lock:
             if not (row := self.agents.get(name)):
                 raise NotFound(f"No agent is named {name!r}. {suggest(name, self.agents.copy())}")
-            self._invitations.delete([row.invitation])
+            self._void(row.invitation)
             self.agents.put(name, row.model_copy(update={"revoked": True}))
+
+    def _void(self, key: str) -> None:
+        """A standing secret is remembered as void, or the next start would read it from its file again."""
+        if (terms := self._invitations.get(key)) and terms.standing:
+            self._invitations.put(key, terms.model_copy(update={"uses": 0}))
+        else:
+            self._invitations.delete([key])

@@ -50,6 +50,9 @@ class Scheduler:
             await self._news.wait()
         return result
 
+    def dispatcher_of(self, run: int) -> Dispatcher | None:
+        return self.dispatcher if self.active == run else None
+
     def present(self) -> Dispatcher | None:
         """Raises while a run is about to open, when nobody can say yet which jobs it wants."""
         if not self.dispatcher and (self.active or self.catalogue.queue()):

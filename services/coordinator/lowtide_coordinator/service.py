@@ -1,5 +1,6 @@
 """Puts the coordinator together, and runs it: for good, or until its one run ends."""
 
+import asyncio
 import gc
 import resource
 import socket
@@ -9,17 +10,18 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lowtide import allocator
+from lowtide import allocator, secret_files
 from lowtide.addresses import Address
 from lowtide.errors import LowtideError
 from lowtide.preparation import Setup
 from lowtide.report.summary import Summary
 from lowtide.run import claim
-from lowtide.serving import serve_http
+from lowtide.serving import Guard, serve_http
 from lowtide.status import Watcher
 from lowtide_coordinator import access, api, identity
+from lowtide_coordinator.board import Board
 from lowtide_coordinator.cap import Cap, Limit
-from lowtide_coordinator.catalogue import Catalogue
+from lowtide_coordinator.catalogue import Catalogue, Submission
 from lowtide_coordinator.desk import Desk
 from lowtide_coordinator.lobby import Hangup, Lobby
 from lowtide_coordinator.records import Records
@@ -34,7 +36,8 @@ class Options:
     listen: Address
     http: Address
     advertise: str | None = None  # the host by which others reach it
-    certificates: Path | None = None
+    forwarded: Address | None = None
+    secrets: Path | None = None
     cap: Limit | None = None
 
 
@@ -65,23 +68,49 @@ def _from_afar(address: Address, options: Options) -> Address:
 def _identity(options: Options) -> identity.Identity:
     hosts = [_from_afar(address, options).host for address in (options.listen, options.http)]
     return (
-        identity.supplied(options.certificates, hosts[0])
-        if options.certificates
+        identity.supplied(options.secrets, hosts[0])
+        if options.secrets
         else identity.own(options.state, hosts)
     )
 
 
+def _supplied(options: Options, name: str) -> str | None:
+    path = options.secrets and options.secrets / name
+    return secret_files.read_token(path) if path and path.exists() else None
+
+
+def _token(options: Options, name: str) -> str:
+    return _supplied(options, name) or secret_files.own_token(options.state / name)
+
+
 async def _serve_operators(
-    stack: AsyncExitStack, desk: Desk, known_as: identity.Identity, options: Options
+    stack: AsyncExitStack, desk: Desk, board: Board, known_as: identity.Identity, options: Options
 ) -> str:
-    admin, metrics = (access.token(options.state / f"{name}.token") for name in ("admin", "metrics"))
-    plain = options.http.is_loopback
-    guard = access.Guard(app=api.build(desk), admin=admin, metrics=None if plain else metrics)
-    bound = await stack.enter_async_context(serve_http(guard, options.http, (known_as.chain, known_as.key)))
+    admin, metrics = _token(options, secret_files.ADMIN), _token(options, secret_files.METRICS)
+    app = api.build(desk, board, admin)
+
+    async def serve_at(address: Address, *, plain: bool) -> Address:
+        tokens = access.Tokens(admin=admin, metrics=None if address.is_loopback else metrics)
+        guard = Guard(app=app, allows=tokens.allow, needs="the coordinator's admin credential")
+        tls = None if plain else (known_as.chain, known_as.key)
+        return await stack.enter_async_context(serve_http(guard, address, tls))
+
+    if options.forwarded:
+        await serve_at(options.forwarded, plain=True)
+    bound = await serve_at(options.http, plain=(plain := options.http.is_loopback))
     near = bound._replace(host="::1" if ":" in bound.host else "127.0.0.1") if bound.is_wildcard else bound
     far = bound if plain else _from_afar(bound, options)
     stack.enter_context(access.publish(options.state, admin, None if plain else known_as, near=near, far=far))
     return f"{'http' if plain else 'https'}://{far}"
+
+
+def _roster(records: Records, options: Options, watcher: Watcher) -> Roster:
+    roster, secret = Roster(records), _supplied(options, secret_files.JOIN)
+    if not roster.stand_open(secret) and secret:
+        watcher.note(
+            "This join.token has been voided, so it enrols no more agents. Replace it with a new one."
+        )
+    return roster
 
 
 def _hang_up(lobby: Lobby) -> None:
@@ -99,18 +128,22 @@ async def _opened(
         known_as, lobby = _identity(options), Lobby()
         executor = stack.enter_context(ThreadPoolExecutor(1, "run"))
         catalogue, cap = Catalogue(records, options.state), Cap(records, options.cap)
-        scheduler = Scheduler(catalogue, Roster(records), cap, executor, watcher)
+        scheduler = Scheduler(catalogue, _roster(records, options, watcher), cap, executor, watcher)
         bound = await stack.enter_async_context(serve_grpc(scheduler, lobby, known_as, options.listen))
         stack.callback(_hang_up, lobby)
         desk = Desk(scheduler, lobby, known_as, agents := _from_afar(bound, options))
-        url = await _serve_operators(stack, desk, known_as, options)
+        url = await _serve_operators(stack, desk, Board(desk, scheduler), known_as, options)
         ready(Listening(desk=desk, state=options.state, agents=agents, url=url))
         yield scheduler
 
 
-async def serve(options: Options, watcher: Watcher, ready: Callable[[Listening], None]) -> None:
-    """Calls `ready` once agents can join."""
+async def serve(
+    options: Options, watcher: Watcher, ready: Callable[[Listening], None], first: Submission | None = None
+) -> None:
+    """Calls `ready` once agents can join. `first` is queued if the coordinator has never had a run."""
     async with _opened(options, watcher, ready) as scheduler:
+        if first and not scheduler.catalogue.all():
+            scheduler.catalogue.add(await asyncio.to_thread(first.checked))
         await scheduler.work_through_queue()
 
 

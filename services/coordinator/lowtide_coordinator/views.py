@@ -7,11 +7,13 @@ from pydantic import BaseModel
 from lowtide.status import Status
 from lowtide_coordinator.cap import CapStatus
 
+RunState = Literal["queued", "running", "paused", "stopped", "failed", "finished"]
+
 
 class RunView(BaseModel):
     id: int
     name: str
-    state: Literal["queued", "running", "paused", "stopped", "failed", "finished"]
+    state: RunState
     error: str | None
     submitted: str
     folder: str
@@ -22,6 +24,7 @@ class Overview(BaseModel):
     run: RunView | None  # the present one, or else the latest
     queued: int
     agents_online: int
+    agents_enrolled: int  # and not revoked
     cap: CapStatus | None
     trouble: str | None
 
@@ -37,6 +40,11 @@ class AgentView(BaseModel):
     battery: float | None  # its charge above the reserve, from 0 to 1; None on mains power
     in_run: Literal["working", "waiting", "excluded", "refused"] | None
     reason: str  # the screen's, or why the run refused it
+
+
+class SignIn(BaseModel):
+    token: str  # it can read, and pause, resume and stop runs
+    expires: str
 
 
 class Token(BaseModel):

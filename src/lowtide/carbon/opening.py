@@ -1,5 +1,6 @@
 """From the text that names a source, in a run file or on a command line, to the source."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,12 +9,17 @@ from lowtide.carbon.trace import Trace
 from lowtide.carbon.trace_file import read_trace
 from lowtide.errors import LowtideError
 
-BUNDLED = "bundled"
+BUNDLED, FEED = "bundled", "feed"
 _BUNDLED_FILE = Path(__file__).parents[1] / "data" / "grid-history.csv.gz"
 
 
 def open_source(source: str, base: Path) -> Source:
-    """Open "bundled", a trace file relative to `base`, or a Redis URL, which connects on first use."""
+    """Open "bundled", a trace file relative to `base`, "feed" or a Redis URL. Redis connects on first use."""
+    if source == FEED and "://" not in (source := os.environ.get("LOWTIDE_REDIS", "")):
+        raise LowtideError(
+            'carbon.source is "feed", but the coordinator has none. Start it with LOWTIDE_REDIS set to the '
+            "feed's redis:// address, or in the Helm chart, set feed.source."
+        )
     if "://" not in source:
         return TraceSource(open_trace(source, base))
     from lowtide.carbon.redis_source import RedisSource  # redis is slow to import

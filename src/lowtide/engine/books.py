@@ -7,6 +7,7 @@ from functools import cached_property
 
 from lowtide.carbon import Grid
 from lowtide.engine import budgeting, downlink
+from lowtide.engine.choice import Choice
 from lowtide.engine.failures import Failures
 from lowtide.engine.keeper import Keeper, Move
 from lowtide.engine.pricing import Pricing, Quote, with_allowance
@@ -56,6 +57,7 @@ class Books:
         self._first_model = saved.first_model
         self.batteries: Mapping[str, Battery] = {}
         self.failures = Failures()
+        self.choice: Choice | None = None  # of the latest round since the run was opened
         self.room_g = math.inf  # that the step being planned may reserve, whatever the budget has left
         self.step: dict[int, Entry] = {}
         self.ledger = Ledger(self.state.budget_g, self._recall(saved.entries))

@@ -18,6 +18,13 @@ class Wait:
     until_s: float | None = None
     grid_time: bool = True  # or else `until_s` is by the driver's own clock
 
+    @property
+    def by_plan(self) -> bool:
+        return self.until_s is not None or self == PAUSED
+
+
+PAUSED = Wait("the operator to resume it")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Room:

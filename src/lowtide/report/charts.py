@@ -11,9 +11,17 @@ from lowtide.report.summary import Summary
 from lowtide.report.wording import coverage
 
 MOST_ROWS = 60
+MOST_BARS = 100
+MOST_COLUMNS = 200
+MOST_POINTS = 500
 
 _TEAL, _ORANGE, _GREY, _INK = "#0b7a75", "#d9682b", "#8d9aa0", "#16252b"
-_INTENSITY = [[0, "#d8f3e4"], [0.5, "#f7e3a1"], [1, "#d98a5f"]]
+INTENSITY_COLOURS: dict[str, Any] = {
+    "zmin": 0,
+    "ygap": 1,
+    "colorscale": [[0, "#d8f3e4"], [0.5, "#f7e3a1"], [1, "#d98a5f"]],
+    "colorbar": {"title": {"text": "g/kWh"}, "thickness": 12, "outlinewidth": 0},
+}
 
 Figure = dict[str, Any]
 
@@ -45,7 +53,7 @@ def axes(x: str, y: str, **y_options: Any) -> Figure:
     }
 
 
-def _line(name: str, x: Sequence[Any], y: Sequence[Any], colour: str, dash: str = "solid") -> Figure:
+def line(name: str, x: Sequence[Any], y: Sequence[Any], colour: str, dash: str = "solid") -> Figure:
     return {"name": name, "x": x, "y": y, "mode": "lines", "line": {"color": colour, "dash": dash}}
 
 
@@ -55,10 +63,10 @@ def _score_chart(
     """`x` is where each round began, since a round's clients score the model that they were sent."""
     metric = summary.metric
     scored = [(at, r.score) for at, r in zip(x, rounds, strict=False) if r.score]
-    line = _line(
+    each = line(
         "Each round's clients", [at for at, _ in scored], [s.metrics.get(metric) for _, s in scored], _TEAL
     )
-    data = [line | {"mode": "lines+markers", "marker": {"size": 4}, "text": [coverage(s) for _, s in scored]}]
+    data = [each | {"mode": "lines+markers", "marker": {"size": 4}, "text": [coverage(s) for _, s in scored]}]
     if summary.score:
         final = {"x": [final_x], "y": [summary.score.metrics.get(metric)], "text": [coverage(summary.score)]}
         data.append(
@@ -70,9 +78,9 @@ def _score_chart(
 
 
 def _carbon_chart(summary: Summary, rounds: Sequence[RoundRecord]) -> Chart:
-    data = [_line("Emitted", [r.round for r in rounds], [r.carbon_g for r in rounds], _TEAL)]
+    data = [line("Emitted", [r.round for r in rounds], [r.carbon_g for r in rounds], _TEAL)]
     if summary.budget_g is not None:
-        data.append(_line("Budget", [0, summary.rounds], [summary.budget_g] * 2, _ORANGE, "dash"))
+        data.append(line("Budget", [0, summary.rounds], [summary.budget_g] * 2, _ORANGE, "dash"))
     caption = "Training, screening, scoring and transfers. The final evaluation comes after the last round."
     return Chart(
         "Carbon against the budget", caption, data, axes("rounds", "grams of CO₂", rangemode="tozero")
@@ -81,7 +89,7 @@ def _carbon_chart(summary: Summary, rounds: Sequence[RoundRecord]) -> Chart:
 
 def _bytes_chart(rounds: Sequence[RoundRecord]) -> Chart:
     def total(name: str, key: str, colour: str, dash: str = "solid") -> Figure:
-        return _line(name, [r.round for r in rounds], [getattr(r, key) / 1e6 for r in rounds], colour, dash)
+        return line(name, [r.round for r in rounds], [getattr(r, key) / 1e6 for r in rounds], colour, dash)
 
     data = [total("Up", "bytes_up", _TEAL), total("Down", "bytes_down", _GREY)]
     data.append(total("Up as float32", "dense_bytes_up", _ORANGE, "dash"))
@@ -95,7 +103,7 @@ def _schedule_chart(summary: Summary, rounds: Sequence[RoundRecord]) -> Chart:
     clients = sorted(summary.clients, key=lambda client: (client.region, client.name))
     row_of = {c.name: plain(f"{c.name} · {c.region}" if by_client else c.region) for c in clients}
     regions = {row_of[client.name]: client.region for client in clients}
-    cells = defaultdict(list)
+    cells, times = defaultdict(list), {record.round: record.time for record in rounds}
     for record in rounds:
         for name in record.clients:
             cells[record.round, row_of[name]].append(plain(name))
@@ -104,10 +112,7 @@ def _schedule_chart(summary: Summary, rounds: Sequence[RoundRecord]) -> Chart:
         "x": [record.round for record in rounds],
         "y": list(regions),
         "z": [[record.gco2_per_kwh.get(region) for record in rounds] for region in regions.values()],
-        "zmin": 0,
-        "ygap": 1,
-        "colorscale": _INTENSITY,
-        "colorbar": {"title": {"text": "g/kWh"}, "thickness": 12, "outlinewidth": 0},
+        **INTENSITY_COLOURS,
         "hovertemplate": "%{y}<br>round %{x}: %{z:.0f} g/kWh<extra></extra>",
     }
     size = 8 if len(rounds) <= 60 else 5
@@ -115,9 +120,7 @@ def _schedule_chart(summary: Summary, rounds: Sequence[RoundRecord]) -> Chart:
         "mode": "markers",
         "x": [round_ for round_, _ in cells],
         "y": [row for _, row in cells],
-        "text": [
-            f"{', '.join(names[:10])}<br>{rounds[round_ - 1].time}" for (round_, _), names in cells.items()
-        ],
+        "text": [f"{', '.join(names[:10])}<br>{times[round_]}" for (round_, _), names in cells.items()],
         "marker": {
             "color": _INK,
             "size": [min(size * len(names) ** 0.5, 16) for names in cells.values()],
@@ -127,10 +130,13 @@ def _schedule_chart(summary: Summary, rounds: Sequence[RoundRecord]) -> Chart:
         "hoverinfo": "text",
     }
     layout = axes("rounds", "", type="category", range=[len(regions) - 0.5, -0.5], dtick=1, showgrid=False)
-    layout["xaxis"] |= {"range": [0.5, len(rounds) + 0.5], "showgrid": False}
+    layout["xaxis"] |= {
+        "range": [min(times, default=1) - 0.5, max(times, default=1) + 0.5],
+        "showgrid": False,
+    }
     layout |= {"height": max(220, 80 + 17 * len(regions)), "showlegend": False}
     caption = "A dot is training; the colour is that region's intensity, blank if unknown. "
-    caption += f"From {summary.start} to {summary.end}."
+    caption += f"From {rounds[0].time if rounds else summary.start} to {summary.end}."
     return Chart("Who trained when", caption, [intensity, trained], layout, wide=True)
 
 
@@ -142,6 +148,11 @@ def _screening_chart(summary: Summary) -> Chart:
         caption = "From each client's latest audit: 1 if its data is like its peers', and 0 if useless."
     scores = {c.name: score for c in summary.clients if (score := getattr(c, key)) is not None}
     probed = sorted((c for c in summary.clients if c.name in scores), key=lambda c: -scores[c.name])
+    if len(probed) > MOST_BARS:
+        probed, caption = (
+            probed[-MOST_BARS:],
+            f"{caption} These are the lowest {MOST_BARS} of {len(probed):,}.",
+        )
     if not probed:
         return Chart("Screening", "No client was probed or audited.", wide=True)
     corrupt = set(summary.corrupt or ())
@@ -170,11 +181,14 @@ def _screening_chart(summary: Summary) -> Chart:
 
 
 def charts(summary: Summary, rounds: Sequence[RoundRecord]) -> list[Chart]:
+    """Of a long run, the lines have evenly spaced rounds, and the schedule has the latest."""
+    spaced = slice((len(rounds) - 1) % (step := -(-len(rounds) // MOST_POINTS) or 1), None, step)
+    some, began_g = rounds[spaced], [0.0, *(r.carbon_g for r in rounds)][spaced]
     return [
-        _score_chart(summary, rounds, [r.round - 1 for r in rounds], summary.rounds, "rounds"),
-        _score_chart(summary, rounds, [0.0, *(r.carbon_g for r in rounds)], summary.carbon_g, "grams"),
-        _schedule_chart(summary, rounds),
-        _carbon_chart(summary, rounds),
-        _bytes_chart(rounds),
+        _score_chart(summary, some, [r.round - 1 for r in some], summary.rounds, "rounds"),
+        _score_chart(summary, some, began_g, summary.carbon_g, "grams"),
+        _schedule_chart(summary, rounds[-MOST_COLUMNS:]),
+        _carbon_chart(summary, some),
+        _bytes_chart(some),
         _screening_chart(summary),
     ]

@@ -1,12 +1,11 @@
 """`report.html`: one file with its charts and their library inside, so it opens with no network."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lowtide.engine import RoundRecord
-from lowtide.report import wording
+from lowtide.report import PLOTLY, STYLE, wording
 from lowtide.report.charts import charts
 from lowtide.report.summary import Summary
 from lowtide.units import format_grams
@@ -15,8 +14,8 @@ from lowtide.units import format_grams
 def render_template(template: str, **values: object) -> str:
     loader = PackageLoader("lowtide.report", ".")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
-    return environment.get_template(template).render(plotly=plotly, **values)
+    plotly, style = (path.read_text("utf-8") for path in (PLOTLY, STYLE))
+    return environment.get_template(template).render(plotly=plotly, style=style, **values)
 
 
 def render(name: str, summary: Summary, rounds: Sequence[RoundRecord]) -> str:
@@ -24,7 +23,7 @@ def render(name: str, summary: Summary, rounds: Sequence[RoundRecord]) -> str:
         "run.html",
         name=name,
         summary=summary,
-        headlines=wording.headlines(summary),
+        headlines=wording.headlines(summary, rounds),
         charts=charts(summary, rounds),
         grams=format_grams,
         metric_value=wording.metric_value,

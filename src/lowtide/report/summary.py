@@ -1,16 +1,16 @@
 """`summary.json`: how a run ended, what it cost, and each client's part in it."""
 
-import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel
 
-from lowtide.engine import Score, Standing, State
-from lowtide.ledger import Entry, Ledger, Totals
+from lowtide.engine import Score, State
+from lowtide.ledger import Totals
 from lowtide.messages import Client
 from lowtide.preparation import Setup
-from lowtide.store import Store
+from lowtide.report.tally import Part, Tally
 from lowtide.units import format_time
 
 
@@ -61,23 +61,25 @@ class Summary(Totals):
     energy_kinds: list[str]
     methods: dict[str, str]
     clients: list[ClientSummary]
+    parts: list[Part]
     settings: dict[str, Any]
 
 
-def _client(client: Client, standing: Standing, entries: list[Entry], metric: str) -> ClientSummary:
-    scores = [e.report.scores.get(metric) for e in entries if e.job.kind == "evaluate" and e.report]
+def _client(client: Client, state: State, tally: Tally, carbon_g: float) -> ClientSummary:
+    assert state.task is not None
+    standing = state.standings[client.name]
     return ClientSummary(
         name=client.name,
         region=client.region,
         meter=client.meter,
         samples=client.samples,
-        rounds=sum(e.job.kind == "train" and e.outcome == "accepted" for e in entries),
-        carbon_g=math.fsum(entry.grams for entry in entries),
+        rounds=tally.rounds[client.name],
+        carbon_g=carbon_g,
         probe_score=standing.probe_score,
         fit=standing.fit,
         excluded=standing.excluded,
         reason=standing.reason,
-        score=scores[0] if scores else None,
+        score=tally.final_scores.get(client.name, {}).get(state.task.metric),
     )
 
 
@@ -93,21 +95,14 @@ def _saving(state: State, carbon_g: float) -> Saving | None:
     )
 
 
-def summarise(setup: Setup, store: Store) -> Summary:
-    state, settings, entries = store.state(), setup.settings, list(store.entries())
+def summarise(setup: Setup, state: State, members: Iterable[Client], totals: Totals, tally: Tally) -> Summary:
     assert state.task is not None
-    by_client = defaultdict(list)
-    for entry in entries:
-        by_client[entry.job.client].append(entry)
-    clients = [
-        _client(c, state.standings[c.name], by_client[c.name], state.task.metric) for c in store.clients()
-    ]
-    ledger = Ledger(state.budget_g, entries)
-    # Jobs still open in a stopped run count for their reservations, as they do in ledger.csv.
-    for entry in list(ledger.open.values()):
-        ledger.settle(entry)
+    settings, parts, grams = setup.settings, tally.parts, defaultdict[str, float](float)
+    for part in parts:
+        grams[part.client] += part.carbon_g
+    clients = [_client(client, state, tally, grams[client.name]) for client in members]
     return Summary(
-        **ledger.totals.model_dump(),
+        **totals.model_dump(),
         finished=state.phase == "done",
         ended_by=state.ended_by,
         rounds=state.round,
@@ -119,16 +114,16 @@ def summarise(setup: Setup, store: Store) -> Summary:
         budget_g=state.budget_g,
         idle_j=state.idle.energy_j,
         idle_g=state.idle.carbon_g,
-        saving=_saving(state, ledger.totals.carbon_g),
+        saving=_saving(state, totals.carbon_g),
         excluded=[client.name for client in clients if client.excluded],
         corrupt=[m.site.name for m in setup.members if m.site.corruption] if setup.members else None,
-        samples_trained=sum(e.report.trained_samples for e in entries if e.report and e.job.kind == "train"),
-        unused_jobs=sum(entry.outcome not in ("open", "accepted") for entry in entries),
+        samples_trained=tally.samples_trained,
+        unused_jobs=tally.outcomes.total() - tally.outcomes["open"] - tally.outcomes["accepted"],
         start=format_time(state.start_s),
         end=format_time(state.free_s),
         carbon_source=setup.source.name,
-        intensity_kinds=sorted({entry.intensity_kind for entry in entries}),
-        energy_kinds=sorted({entry.energy_kind for entry in entries}),
+        intensity_kinds=sorted({part.intensity_kind for part in parts}),
+        energy_kinds=sorted({part.energy_kind for part in parts}),
         methods={
             "screening": settings.screening.method,
             "selection": settings.selection.policy,
@@ -136,5 +131,6 @@ def summarise(setup: Setup, store: Store) -> Summary:
             "compression": settings.compression.method,
         },
         clients=clients,
+        parts=parts,
         settings=settings.record(),
     )

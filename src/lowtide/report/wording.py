@@ -1,6 +1,8 @@
 """A run's headline figures in words, for the terminal and the report alike."""
 
-from lowtide.engine import Score
+from collections.abc import Sequence
+
+from lowtide.engine import RoundRecord, Score
 from lowtide.ledger import Totals
 from lowtide.report.summary import Summary
 from lowtide.screening import NOT_JUDGED
@@ -50,9 +52,25 @@ def _saving(summary: Summary) -> list[tuple[str, str, str]]:
     return [("Saving", f"{saving.share:.0%}", f"{against}; {idle}")]
 
 
-def headlines(summary: Summary) -> list[tuple[str, str, str]]:
+def _score(summary: Summary, rounds: Sequence[RoundRecord]) -> tuple[str, str]:
+    """An unfinished run has only its latest round's."""
+    if summary.score:
+        return score_value(summary.metric, summary.score), coverage(summary.score)
+    for record in () if summary.finished else reversed(rounds):
+        if record.score:
+            return score_value(
+                summary.metric, record.score
+            ), f"in round {record.round}, on {coverage(record.score)}"
+    return score_value(summary.metric, None), "no client has scored the model"
+
+
+def headlines(summary: Summary, rounds: Sequence[RoundRecord] = ()) -> list[tuple[str, str, str]]:
     """(title, figure, where it came from) for each headline."""
-    ending = _ENDINGS.get(summary.ended_by or "", "") if summary.finished else ", unfinished"
+    ending = (
+        _ENDINGS.get(summary.ended_by or "", "")
+        if summary.finished
+        else f" of {summary.settings['run']['rounds']}"
+    )
     unused = f"; {counted(summary.unused_jobs, 'job')} refused, failed or lost" if summary.unused_jobs else ""
     overrun = f"; {format_grams(summary.overrun_g)} beyond reservations" if summary.overrun_g else ""
     idle = summary.rounds - summary.trained_rounds
@@ -61,11 +79,7 @@ def headlines(summary: Summary) -> list[tuple[str, str, str]]:
     abstained = sum(client.reason.startswith(NOT_JUDGED) for client in summary.clients)
     unjudged = f", {abstained} {NOT_JUDGED}" if abstained else ""
     return [
-        (
-            summary.metric[:1].upper() + summary.metric[1:],
-            score_value(summary.metric, summary.score),
-            coverage(summary.score) if summary.score else "no client scored the final model",
-        ),
+        (summary.metric[:1].upper() + summary.metric[1:], *_score(summary, rounds)),
         (
             "Carbon",
             carbon(summary, summary.budget_g),

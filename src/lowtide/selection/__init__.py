@@ -58,6 +58,8 @@ class View:
     grid: Grid
     rng: np.random.Generator  # seeded by the run and the round
     state: dict[str, Any]  # the selector's own JSON values, saved with the run
+    # The selector may say here why it took or left each client, for the coordinator's page.
+    reasons: dict[str, str] = field(default_factory=dict)
 
     def forecast(self, region: str) -> Floats:
         """gCO2/kWh for 24 hours from now: a live provider's forecast, or one made from the past week."""

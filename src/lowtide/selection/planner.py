@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -31,6 +31,10 @@ def _staleness(client: Candidate, view: View) -> float:
     """Rounds waited, discounted for a low battery. A full one is wasting what it harvests."""
     waited = view.round - client.last_round + (0 if client.last_round else UNHEARD_ROUNDS)
     return waited * (1.0 if client.battery is None else client.battery)
+
+
+def _explain(view: View, clients: Iterable[Candidate], reason: str) -> None:
+    view.reasons.update((client.name, reason) for client in clients)
 
 
 def _within(client: Candidate, grams: float) -> Candidate | None:
@@ -92,6 +96,8 @@ class Planner:
         clients = sorted(view.shuffled(), key=lambda client: -_staleness(client, view))
         left_g = allowance_g(view)
         if math.fsum(client.cost_g for client in clients[: view.limit]) <= left_g:
+            _explain(view, clients, "others were more due a turn")
+            _explain(view, clients[: view.limit], "its turn had come, and the round's grams covered it")
             return clients[: view.limit]
         chosen, overdue = {}, _overdue(clients, view)
         # A first turn may borrow from later rounds, unless all such turns would leave them too little.
@@ -102,11 +108,16 @@ class Planner:
                 chosen[job.name] = job
                 left_g = max(0.0, left_g - job.cost_g)
         rest = [client for client in clients if client.name not in chosen]
+        _explain(view, chosen.values(), "it had not yet been heard")
+        _explain(view, rest, "even one step cost more than the round had left")
         return [*chosen.values(), *self._best(rest, left_g, view.limit - len(chosen), view)]
 
     def _best(self, clients: Sequence[Candidate], grams: float, limit: int, view: View) -> list[Candidate]:
         """The jobs with the most worth: data trained on, times a power of its staleness."""
         offers = [(client, job) for client in clients if (job := _within(client, grams))]
+        _explain(
+            view, (client for client, _ in offers), "others offered more fresh data for the round's grams"
+        )
         if not (offers and limit):
             return []
         worth = [
@@ -114,4 +125,6 @@ class Planner:
         ]
         costs = [job.cost_g for _, job in offers]
         picks = knapsack(worth, costs, capacity=grams, limit=limit, most_steps=_SEARCH_STEPS)
-        return [offers[index][1] for index in picks]
+        best = [offers[index][1] for index in picks]
+        _explain(view, best, "it offered the most fresh data for the round's grams")
+        return best

@@ -10,6 +10,7 @@ from lowtide.aggregation import Round, Update
 from lowtide.carbon import Grid
 from lowtide.engine import best, budgeting, guards, selecting
 from lowtide.engine.books import Books, Commit
+from lowtide.engine.choice import Choice
 from lowtide.engine.keeper import Move
 from lowtide.engine.reading import Reader
 from lowtide.engine.state import Hold, Memory, RoundRecord
@@ -23,14 +24,23 @@ from lowtide.units import HOUR_S, format_time
 
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
     state, view = books.state, selecting.view(books, clients, grid)
-    if view.candidates:
-        offered = {candidate.name: books.clients[candidate.name] for candidate in view.candidates}
+    offered, steps = {candidate.name: candidate for candidate in view.candidates}, {}
+    if offered:
         with blame("The selector"):
             steps = {wish.name: max(1, int(wish.steps)) for wish in books.methods.selector.select(view)}
-            chosen = [offered[name] for name in steps]
+            chosen = [books.clients[offered[name].name] for name in steps]
         books.reserve(chosen, "train", grid, limit=view.limit, steps=steps)
     if len(books.step) < books.settings.run.quorum:
         books.unreserve()
+    books.choice = Choice(
+        round=view.round,
+        policy=books.settings.selection.policy,
+        present={client.name for client in clients},
+        candidates=offered,
+        wanted=steps,
+        reasons=view.reasons,
+        jobs={entry.job.client: entry for entry in books.step.values()},
+    )
     if books.step:
         state.baseline_g += budgeting.baseline_g(books.settings.run, books.pricing, clients, grid)
     reason, hold_s = INTERVAL, books.settings.run.interval
