@@ -6,6 +6,7 @@ import socket
 import ssl
 import stat
 import time
+from contextlib import suppress
 
 import grpc
 import httpx
@@ -278,3 +279,33 @@ def test_a_used_join_string_stays_used_after_its_agent_enrols_again_and_a_restar
     coordinator.kill()
     with pytest.raises(LowtideError, match="used up"):
         office().enrol("b", first)
+
+
+def test_a_standing_token_enrols_until_it_is_voided_or_replaced(office, tmp_path):
+    authority, folder = certificates.new_authority(), tmp_path / "given"
+    server = certificates.new_server(authority, ["lowtide", "127.0.0.1"])
+    folder.mkdir()
+    texts = {"ca.crt": authority, "tls.crt": server, "tls.key": server, "join.token": "a" * 40}
+    for name, text in texts.items():
+        (folder / name).write_text(text)
+
+    def enrols(name, token):
+        invited = invitation.from_secrets(folder, coordinator.address)
+        invited.secret = token * 40
+        with suppress(LowtideError):
+            return bool(enrolment.enrol(tmp_path / name, name, invited))
+        return False
+
+    coordinator = office("--secrets=given")
+    coordinator.ask("DELETE", "/tokens")
+    assert enrols("one", "a") and enrols("two", "a") and not enrols("three", "b")
+    coordinator.ask("DELETE", "/agents?name=one")
+    coordinator.kill()
+    coordinator = office("--secrets=given")
+    assert "has been voided" in coordinator.stderr and not enrols("three", "a")
+    for letter, before in (("b", "a"), ("c", "b")):
+        coordinator.kill()
+        (folder / "join.token").write_text(letter * 40)
+        coordinator = office("--secrets=given")
+        assert enrols(f"new-{letter}", letter) and not enrols(f"old-{letter}", before)
+    assert enrols("two", "c")

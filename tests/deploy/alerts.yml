@@ -2,7 +2,8 @@
 rule_files: [../../k8s/monitoring/alerts.yml]
 
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - { series: 'lowtide_jobs_total{instance="stuck", outcome="accepted"}', values: 7+0x90 }
       - { series: 'lowtide_run_state{instance="stuck", state="running"}', values: 1+0x90 }
       - { series: 'lowtide_waiting_by_plan{instance="stuck"}', values: 0+0x90 }
@@ -23,7 +24,8 @@ tests:
         eval_time: 70m
         exp_samples: [{ labels: '{instance="stuck"}', value: 1 }]
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - { series: 'lowtide_feed_lag_seconds{instance="late"}', values: 0+60x20 }
       - { series: 'lowtide_feed_lag_seconds{instance="well"}', values: 1+0x20 }
       - { series: 'lowtide_feed_known{instance="well", region="a"}', values: 1+0x20 }
@@ -42,7 +44,8 @@ tests:
         eval_time: 15m
         exp_samples: [{ labels: '{instance="gone"}', value: 1 }]
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - { series: 'lowtide_carbon_grams_total{instance="ahead"}', values: 60+0x20 }
       - { series: 'lowtide_carbon_planned_grams{instance="ahead"}', values: 30+0x20 }
       - { series: 'lowtide_carbon_budget_grams{instance="ahead"}', values: 100+0x20 }
@@ -60,7 +63,8 @@ tests:
         eval_time: 15m
         exp_samples: [{ labels: '{instance="ahead"}', value: 1 }]
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - { series: 'lowtide_jobs_total{instance="many", outcome="accepted"}', values: 0+2x20 }
       - { series: 'lowtide_jobs_total{instance="many", outcome="refused"}', values: 0+1x20 }
       - { series: 'lowtide_jobs_total{instance="few", outcome="accepted"}', values: 0+20x20 }
