@@ -38,10 +38,13 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# The check of protobuf's version is taken out: the code suits any from 5 on, and Flower needs an older one.
 protos: .venv/.dev
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -Iprotos \
 		--python_out=src --grpc_python_out=src --mypy_out=src --mypy_grpc_out=src \
 		protos/lowtide/wire/coordinator.proto
+	sed -i.bak -e '/^_runtime_version/,/^)/d' -e '/import runtime_version/d' src/lowtide/wire/coordinator_pb2.py
+	rm src/lowtide/wire/*.bak
 
 # Needs uv. PyTorch and what only it needs are left to pip, which knows the build for each platform.
 PIN := uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate

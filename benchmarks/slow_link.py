@@ -38,13 +38,12 @@ def _settings(bench: Bench, method: str) -> Settings:
 
 
 def _agent(settings: Settings, member: Member, state: Path, join: str) -> None:
-    from lowtide.worker.trainer import load_trainer
-    from lowtide.worker.worker import Worker
+    from lowtide.worker.workshop import Workshop
     from lowtide_agent import enrolment
     from lowtide_agent.agent import Agent
 
     processes.become_child()
-    worker, folder = Worker(load_trainer(settings, "cpu"), member), state / member.site.name
+    worker, folder = Workshop(settings, "cpu").worker(member), state / member.site.name
     route = enrolment.enrol(folder, member.site.name, invitation.read(join))
     Agent(worker=worker, folder=folder, note=lambda _: None, problem=print).serve(route)
 

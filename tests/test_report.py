@@ -50,3 +50,14 @@ def test_the_report_charts_audits_and_gives_their_reasons(tmp_path):
             [pytest.approx(1 / 9)],
         ]
         assert "its loss is 9" in page.locator("tr.excluded").inner_text()
+
+
+def test_the_carbon_statement_says_where_its_figures_came_from(out):
+    with opened(out / "statement.html", 390) as page:
+        assert page.locator(".figure").first.inner_text() == "15.7 g CO₂"
+        sites = page.locator("section", has_text="By site").locator("td:first-child")
+        assert sites.all_inner_texts() == NAMES
+        text = page.locator("body").inner_text()
+        assert all(words in text for words in ("modelled: ", "replayed: ", "Saving, an estimate", "Left out"))
+        assert "measured: " not in text
+    assert f"'{NAMES[1]}" in [row[0] for row in csv.reader((out / "statement.csv").read_text().splitlines())]

@@ -26,14 +26,13 @@ MOST_AGENTS = 200
 
 def _agent_process(settings: Settings, member: Member, state: Path, pipe: Connection) -> None:
     """Takes a join string from `pipe`, and sends back (is fatal, text) for each problem."""
-    from lowtide.worker.trainer import load_trainer
-    from lowtide.worker.worker import Worker
+    from lowtide.worker.workshop import Workshop
     from lowtide_agent import enrolment
     from lowtide_agent.agent import Agent
 
     processes.become_child()
     try:
-        worker = Worker(load_trainer(settings, settings.fleet.device), member)
+        worker = Workshop(settings, settings.fleet.device).worker(member)
         folder = enrolment.folder_of(state, member.site.name)
         agent = Agent(
             worker=worker,

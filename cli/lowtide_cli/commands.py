@@ -1,12 +1,11 @@
 """The command line, and the commands that work on one machine. Each imports what it needs when it runs."""
 
-from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lowtide_cli import carbon, edge, operating, services
+from lowtide_cli import carbon, edge, operating, services, starting
 from lowtide_cli.options import Http, Json, Listen, Overrides, RunFile
 
 app = typer.Typer(
@@ -54,8 +53,9 @@ def demo(
     json: Json = False,
 ) -> None:
     """Train on the bundled images and grid history."""
-    folders = (Path("runs", f"demo-{number}") for number in count(1))
-    up(DEMO, out or next(folder for folder in folders if not folder.exists()), overrides, json)
+    from lowtide import files
+
+    up(DEMO, out or files.unused("runs/demo"), overrides, json)
 
 
 @app.command()
@@ -137,6 +137,7 @@ def estimate(
     estimating.show(estimating.run(run_file, overrides or [], bandwidth), json=json)
 
 
+app.add_typer(starting.app)
 app.add_typer(services.app)
 app.add_typer(edge.app)
 app.add_typer(operating.app)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 from lowtide.errors import LowtideError
 from lowtide.settings import Settings, TaskSection
@@ -14,16 +13,10 @@ from lowtide_agent.meters import Meter
 from lowtide_agent.works import Works
 from lowtide_cli import equipment
 from lowtide_cli.agent_options import Choice, Options
+from lowtide_cli.showing import Finding
 
 MOST_CLOCK_ERROR_S = 120
 _SET_THE_CLOCK = "Run `sudo timedatectl set-ntp true`. With no network time, fit a clock with a battery."
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    state: Literal["ok", "note", "failed"]
-    text: str
 
 
 @dataclass(frozen=True)
@@ -35,13 +28,13 @@ class _Trained:
 
 
 def _train(options: Options, settings: Settings) -> _Trained:
-    trainer = equipment.trainer(options, settings)
-    worker = equipment.worker(options, settings, trainer)
+    workshop = equipment.workshop(options, settings)
+    worker = equipment.worker(options, settings, workshop)
     time_s, _ = trial(worker, "probe", 1, settings.training.batch_size)
     import torch
 
-    text = f"PyTorch {torch.__version__} took a training step on {trainer.device} in {time_s:.2f} s."
-    return _Trained(worker, settings, trainer.gpu_uuid, text)
+    text = f"PyTorch {torch.__version__} took a training step on {workshop.device} in {time_s:.2f} s."
+    return _Trained(worker, settings, workshop.gpu_uuid, text)
 
 
 def _torch_and_data(options: Options) -> tuple[list[Finding], _Trained | None]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from lowtide_cli import showing
 from lowtide_cli.options import STATE, Json, Overrides, ReadyFile
 
 app = typer.Typer()
@@ -126,18 +127,7 @@ def doctor(
     json: Json = False,
 ) -> None:
     """Check this device as its agent would find it, and say how to mend what is wrong. It saves nothing."""
-    from dataclasses import asdict
-    from json import dumps
-
     from lowtide_cli.agent_options import choose
     from lowtide_cli.doctor import examine
 
-    findings = []
-    for finding in examine(choose(_given(context, "json"))):
-        findings.append(finding)
-        if not json:
-            colour = {"ok": "green", "note": "yellow", "failed": "red"}[finding.state]
-            typer.echo(f"{typer.style(f'{finding.state:<7}', fg=colour)}{finding.check:<9}{finding.text}")
-    if json:
-        typer.echo(dumps([asdict(finding) for finding in findings], indent=2))
-    raise typer.Exit(any(finding.state == "failed" for finding in findings))
+    showing.findings(examine(choose(_given(context, "json"))), json=json)

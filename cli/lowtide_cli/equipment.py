@@ -16,7 +16,7 @@ from lowtide_agent.works import Works
 from lowtide_cli.agent_options import Options
 
 if TYPE_CHECKING:
-    from lowtide.worker.trainer import Trainer
+    from lowtide.worker.workshop import Workshop
 
 NO_REGION = (
     "--region is missing. It is this site's grid, such as CISO or us-east-1. "
@@ -26,13 +26,13 @@ _BOARDS = {"Pi 5": "raspberry-pi-5", "Module 5": "raspberry-pi-5", "Raspberry": 
 _BOARDS |= dict.fromkeys(("Jetson", "Orin", "Xavier"), "jetson-orin-nano")
 
 
-def trainer(options: Options, settings: Settings) -> Trainer:
+def workshop(options: Options, settings: Settings) -> Workshop:
     processes.require_torch()
-    from lowtide.worker.trainer import load_trainer
+    from lowtide.worker.workshop import Workshop
 
     if options.index is not None:
         processes.use_one_thread()
-    return load_trainer(settings, options.device)
+    return Workshop(settings, options.device)
 
 
 def _profile(options: Options, settings: Settings, *, on_gpu: bool) -> Profile:
@@ -46,12 +46,10 @@ def _profile(options: Options, settings: Settings, *, on_gpu: bool) -> Profile:
     )
 
 
-def worker(options: Options, settings: Settings, trainer: Trainer) -> Works:
-    from lowtide.worker.worker import Worker
-
-    profile = _profile(options, settings, on_gpu=trainer.device.type != "cpu")
-    return Worker(
-        trainer, fleet.Member(site=options.site(settings), region=options.region or "?", profile=profile)
+def worker(options: Options, settings: Settings, workshop: Workshop) -> Works:
+    profile = _profile(options, settings, on_gpu=workshop.device.type != "cpu")
+    return workshop.worker(
+        fleet.Member(site=options.site(settings), region=options.region or "?", profile=profile)
     )
 
 

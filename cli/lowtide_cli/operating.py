@@ -50,6 +50,14 @@ def submit(
     ],
     overrides: Overrides = None,
     name: Annotated[str | None, typer.Option(help="To know it by. [default: the file's]")] = None,
+    every: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="Train again this often, such as 7d, from the best."),
+    ] = None,
+    start_from: Annotated[
+        str | None,
+        typer.Option("--from", metavar="best|RUN", help="Start from this name's promoted model, or a run's."),
+    ] = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Return when it ends, and fail unless it finished.")
     ] = False,
@@ -60,6 +68,8 @@ def submit(
     """Add a run to a coordinator's queue."""
     from lowtide import runfile
 
+    if start_from and not (start_from.lower() == "best" or start_from.isdecimal()):
+        raise LowtideError("--from takes best, or a run's number. For a file, --set run.initial_model=FILE.")
     piped = str(run_file) == "-"
     coordinator, text = (
         Coordinator(state, credential),
@@ -72,6 +82,8 @@ def submit(
         "path": str(run_file.absolute()),
         "overrides": overrides or [],
         "name": name or run_file.stem[:100],
+        "every": every,
+        "start_from": start_from and start_from.lower(),
     }
     run = coordinator.ask("POST", "/runs", body)
     if wait:
@@ -134,14 +146,30 @@ def amend(
     _show(coordinator.ask("PATCH", _route(coordinator, run), body), showing.run, json)
 
 
+def _save_for_torch(path: Path) -> None:
+    from lowtide import processes
+
+    processes.require_torch()
+    import safetensors.torch
+    import torch
+
+    torch.save(safetensors.torch.load(path.read_bytes()), path)
+
+
 @app.command()
 def export(
     run: RunId = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="PATH", help="A file or folder, or - for standard output. [default: here]"),
+        typer.Option(
+            metavar="PATH",
+            help="A folder, a file (.pt is for torch.load), or - for standard output. [default: here]",
+        ),
     ] = None,
     best: Annotated[bool, typer.Option("--best", help="The best model so far, and not the latest.")] = False,
+    promoted: Annotated[
+        bool, typer.Option("--promoted", help="Of the promoted run that has this run's name.")
+    ] = False,
     file: Annotated[
         str,
         typer.Option(metavar="NAME", help="Another of the run's files, such as report.html or ledger.csv."),
@@ -160,11 +188,16 @@ def export(
     piped = str(out) == "-"
     if target.exists() and not (force or piped):
         raise LowtideError(f"{target} is already there. Choose another --out, or add --force.")
+    if promoted:
+        run = coordinator.ask("GET", f"{_route(coordinator, run)}/promoted")["id"]
     route = f"{_route(coordinator, run)}/files/{quote(name, safe='')}"
     if piped:
         return coordinator.download(route, sys.stdout.buffer)
-    with files.whole(target, durable=True) as partial, partial.open("wb") as copy:
-        coordinator.download(route, copy)
+    with files.whole(target, durable=True) as partial:
+        with partial.open("wb") as copy:
+            coordinator.download(route, copy)
+        if name.endswith(".safetensors") and target.suffix.lower() in (".pt", ".pth"):
+            _save_for_torch(partial)
     return typer.echo(target.absolute())
 
 

@@ -27,7 +27,7 @@ _PHASES = {
     "snapshot": "Fetching the first model",
     "probe": "Probing",
     "audit": "Auditing the clients' data",
-    "evaluate": "Scoring the final model",
+    "evaluate": "Scoring the model",
 }
 
 

@@ -1,11 +1,33 @@
-"""The REST API's answers, as lines for a terminal."""
+"""The REST API's answers and the checks' findings, as lines for a terminal."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from json import dumps
+from typing import Any, Literal, NamedTuple
+
+import typer
 
 from lowtide.units import format_bytes, format_grams
 
 Answer = dict[str, Any]
+
+
+class Finding(NamedTuple):
+    check: str
+    state: Literal["ok", "note", "failed"]
+    text: str
+
+
+def findings(found: Iterable[Finding], *, json: bool) -> None:
+    """Print each as it comes, and exit with whether any failed."""
+    seen = []
+    for finding in found:
+        seen.append(finding)
+        if not json:
+            colour = {"ok": "green", "note": "yellow", "failed": "red"}[finding.state]
+            typer.echo(f"{typer.style(f'{finding.state:<7}', fg=colour)}{finding.check:<9}{finding.text}")
+    if json:
+        typer.echo(dumps([finding._asdict() for finding in seen], indent=2))
+    raise typer.Exit(any(finding.state == "failed" for finding in seen))
 
 
 def table(rows: Iterable[Sequence[object]]) -> str:
@@ -25,7 +47,13 @@ def _carbon(progress: Answer) -> str:
 
 
 def _run_lines(run: Answer) -> dict[str, str | None]:
-    lines = {"Run": "{id}, {name}: {state}".format(**run), "Error": run["error"], "Folder": run["folder"]}
+    lines = {
+        "Run": "{id}, {name}: {state}".format(**run),
+        "Error": run["error"],
+        "Due": run["state"] == "scheduled" and run["due"],
+        "Folder": run["folder"],
+        "Model": run["promotion"],
+    }
     if progress := run["progress"]:
         live, until = run["state"] in ("running", "paused"), progress["waiting_until"]
         ending = progress["ended_by"] and f", ended by its {progress['ended_by']}"
@@ -53,6 +81,8 @@ def overview(answer: Answer) -> str:
     lines |= {
         "Trouble": answer["trouble"],
         "Queue": answer["queued"] and f"{answer['queued']} more",
+        "Next": answer["scheduled"]
+        and "run {id}, {name}, at {due} and every {every}".format(**answer["scheduled"]),
         "Agents": f"{answer['agents_online']} connected",
     }
     if cap := answer["cap"]:

@@ -7,28 +7,35 @@ import typer
 
 from lowtide import files, locks, processes
 from lowtide.errors import LowtideError
-from lowtide.settings import Settings
 from lowtide_agent import enrolment
 from lowtide_agent.agent import Agent
+from lowtide_agent.works import Works
 from lowtide_cli import equipment
-from lowtide_cli.agent_options import Choice
+from lowtide_cli.agent_options import Choice, Options
 
 _say = partial(typer.echo, err=True)
 
 
-def _agent(choice: Choice, settings: Settings, ready_file: Path | None) -> Agent:
-    options = choice.options
-    gauge, trainer = equipment.gauge(options, _say), equipment.trainer(options, settings)
-    meter = equipment.meter(options, trainer.gpu_uuid)
-    worker = equipment.metered(equipment.worker(options, settings, trainer), meter, settings, _say)
+def _worker(options: Options) -> Works:
+    """From the run file, the task's code and its data, as they are now."""
+    workshop = equipment.workshop(options, settings := options.settings())
+    meter = equipment.meter(options, workshop.gpu_uuid)
+    worker = equipment.metered(equipment.worker(options, settings, workshop), meter, settings, _say)
     for problem in meter.problems:
         _say(problem)
     _say(
         f"{options.name} in {options.region}: {worker.hello.client.samples} training samples on "
-        f"{trainer.device}, with energy {equipment.energy_text(worker)}."
+        f"{workshop.device}, with energy {equipment.energy_text(worker)}."
     )
+    return worker
+
+
+def _agent(choice: Choice, ready_file: Path | None) -> Agent:
+    options = choice.options
+    gauge = equipment.gauge(options, _say)
     return Agent(
-        worker=worker,
+        worker=_worker(options),
+        reload=partial(_worker, options),
         folder=choice.folder,
         note=_say,
         problem=_say,
@@ -63,7 +70,7 @@ def serve(choice: Choice, ready_file: Path | None, *, enrol_only: bool) -> None:
         assert route is not None
         if choice.is_first:  # Later options replace those that work only once they have worked too.
             choice.remember()
-        agent = _agent(choice, settings, ready_file)
+        agent = _agent(choice, ready_file)
         choice.remember()
         if enrol_only:
             _say(f"{options.name} is enrolled, and its options are saved.")

@@ -37,5 +37,9 @@ def print_summary(summary: Summary, out: Path, *, json: bool) -> None:
         return
     typer.echo()
     print_figures(wording.headlines(summary))
-    typer.echo(f"{'Model':<12} {out.absolute() / folder.MODEL}")
-    typer.echo(f"{'Report':<12} {out.absolute() / folder.REPORT}")
+    for title, name in {
+        "Model": folder.MODEL,
+        "Statement": folder.STATEMENT,
+        "Report": folder.REPORT,
+    }.items():
+        typer.echo(f"{title:<12} {out.absolute() / name}")

@@ -1,23 +1,34 @@
-"""A regression with no classes. Each site makes up its own readings, where yours would load a file."""
+"""Predicts a building's heat demand from the weather and its use. Each site reads its own CSV."""
+
+import csv
+from pathlib import Path
 
 import torch
 from torch import nn
 from torch.utils.data import TensorDataset
 
-from lowtide import Site, Task
+from lowtide import Metric, Site, Task
+
+# Each column's usual size. Sites must scale alike, so these do not come from one site's data.
+SCALES = {"outdoor_c": 10, "wind_m_s": 5, "occupancy": 1, "demand_kw": 10}
+ERROR_KW = Metric(
+    "error_kw", lambda output, target: SCALES["demand_kw"] * (output - target).abs(), higher_is_better=False
+)
 
 
 def readings(site: Site) -> TensorDataset:
-    rng = torch.Generator().manual_seed(site.index)
-    x = torch.randn(200 + 50 * site.index, 4, generator=rng)
-    y = x[:, :1] * x[:, 1:2] + x[:, 2:3] + 0.1 * torch.randn(len(x), 1, generator=rng)
-    return TensorDataset(x, y)
+    with Path("sites", f"{site.name}.csv").open(newline="", encoding="utf-8-sig") as file:
+        table = torch.tensor(
+            [[float(row[name]) / SCALES[name] for name in SCALES] for row in csv.DictReader(file)]
+        )
+    return TensorDataset(table[:, :-1], table[:, -1:])
 
 
 def task(hidden: int = 32) -> Task:
     return Task(
-        model=lambda: nn.Sequential(nn.Linear(4, hidden), nn.ReLU(), nn.Linear(hidden, 1)),
+        model=lambda: nn.Sequential(nn.Linear(3, hidden), nn.ReLU(), nn.Linear(hidden, 1)),
         data=readings,
         loss=nn.MSELoss(),
         optimizer=lambda parameters: torch.optim.Adam(parameters, lr=0.01),
+        metrics=[ERROR_KW],
     )

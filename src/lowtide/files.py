@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,11 @@ def write_secret(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
+def unused(stem: str) -> Path:
+    """The first of stem-1, stem-2 and so on that is not there yet."""
+    return next(path for number in count(1) if not (path := Path(f"{stem}-{number}")).exists())
+
+
 def flag(path: Path | None, raised: bool) -> None:
     """A file that is there only while something holds, for a container's health check."""
     if path and raised != path.exists():
@@ -65,7 +71,7 @@ def flag(path: Path | None, raised: bool) -> None:
 
 def write_tensors(path: Path, tensors: Tensors) -> None:
     """As safetensors, with no copy in memory."""
-    with whole(path, durable=False) as partial:
+    with whole(path, durable=True) as partial:
         try:
             safetensors.numpy.save_file(tensors, partial)
         except safetensors.SafetensorError as error:

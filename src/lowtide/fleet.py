@@ -27,7 +27,7 @@ def sites(settings: Settings) -> list[Site]:
     digits = max(2, len(str(fleet.clients - 1)))
     return [
         Site(
-            name=f"client-{index:0{digits}}",
+            name=fleet.names[index] if fleet.names else f"client-{index:0{digits}}",
             index=index,
             count=fleet.clients,
             seed=seed,

@@ -25,6 +25,10 @@ def read(settings: Settings) -> Tensors | None:
     name = settings.run.initial_model
     with blamed(settings):
         try:
+            if name and name.lower().endswith((".pt", ".pth", ".bin", ".ckpt")):
+                raise ValueError(
+                    "a pickle can run code. Save it with safetensors.torch.save_model(model, FILE)"
+                )
             return from_safetensors((settings.base / name).read_bytes()) if name else None
         except (ValueError, OSError) as error:
             raise Refused(str(error)) from None

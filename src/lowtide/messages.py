@@ -37,10 +37,11 @@ class Client(Message):
     overhead_flops: float = Field(0.0, ge=0, le=1e18)  # the work that a job takes however short it is
     meter: Annotated[str, Field(max_length=100), AfterValidator(_printable)] = ""  # empty if it has none
     sleep_s: float = Field(0.0, ge=0, le=1e9)  # how long its agent may hang up for between jobs
+    opaque: bool = False  # Its step is a whole pass, and it cannot be probed or audited.
 
     def batches(self, batch_size: int) -> int:
         """The steps in one pass over the training data. Their batches differ in size by one at most."""
-        return math.ceil(self.samples / batch_size)
+        return 1 if self.opaque else math.ceil(self.samples / batch_size)
 
     def most_trained(self, job: "Job") -> int:
         """The most samples that a job's allowance of steps can hold."""

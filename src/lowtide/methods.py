@@ -24,8 +24,8 @@ class Methods:
         return hasattr(self.screen, "review")
 
     @property
-    def selector_needs_probe(self) -> bool:
-        return getattr(self.selector, "needs_probe", False)
+    def needs_probe(self) -> bool:
+        return self.screen_needs_probe or getattr(self.selector, "needs_probe", False)
 
     @property
     def least_steps(self) -> int | None:

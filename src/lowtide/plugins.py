@@ -33,9 +33,9 @@ def find(name: str, *, key: str, builtin: Mapping[str, str], base: Path) -> Any:
             'Name your own as "file.py:attribute" or "module:attribute".'
         )
     file = base / location if location.endswith(".py") else None
-    if name.lower() not in builtin:
+    if name.lower() not in builtin and (folder := str(file.parent if file else base)) not in sys.path:
         # As for a script, the modules beside the user's code can be imported.
-        sys.path.insert(0, str(file.parent if file else base))
+        sys.path.insert(0, folder)
     with blame(f"Importing {location}"):
         module = _import_file(file) if file else importlib.import_module(location)
     if not hasattr(module, attribute):

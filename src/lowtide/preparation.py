@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from lowtide import fleet
+from lowtide import fleet, tracking
 from lowtide.carbon import BUNDLED, Source, open_source
 from lowtide.carbon.fixed import NoGrid, WithFixed
 from lowtide.errors import LowtideError, suggest
@@ -53,6 +53,7 @@ def _members(settings: Settings, source: Source) -> list[fleet.Member]:
 
 
 def prepare(settings: Settings, out: Path, *, made_up: bool) -> Setup:
+    tracking.wanted(settings)
     methods, source = load_methods(settings), _source(settings, made_up=made_up)
     return Setup(
         settings=settings,

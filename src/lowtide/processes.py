@@ -20,7 +20,9 @@ _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 def require_torch() -> None:
     if not find_spec("torch"):
-        raise LowtideError('Training needs PyTorch. In Lowtide\'s folder, run: pip install ".[torch]"')
+        raise LowtideError(
+            f"Training needs PyTorch. Install it: {sys.executable} -m pip install torch pillow"
+        )
 
 
 def import_torch() -> None:
@@ -28,7 +30,7 @@ def import_torch() -> None:
     gc.disable()
     import torch._dynamo  # noqa: F401  Optimisers import it on first use.
 
-    import lowtide.worker.worker  # noqa: F401
+    import lowtide.worker.workshop  # noqa: F401
 
     gc.freeze()
     gc.enable()

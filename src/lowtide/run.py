@@ -24,6 +24,7 @@ from lowtide.report.summary import Summary, summarise
 from lowtide.settings import Budget
 from lowtide.status import Status, Watcher
 from lowtide.store import Store
+from lowtide.tracking import Tracking
 from lowtide.units import format_grams, format_time
 
 
@@ -69,6 +70,8 @@ class Run:
         self.batteries: Mapping[str, Battery] = {}  # as real devices have last reported them
         self._drop_out()
         self._publish()
+        self._tracking = Tracking(settings, setup.out, self.store.run_id, watcher.note)
+        self._tracking.rounds(self.store.rounds())
         if state.phase == "done":
             watcher.note(f"The run in {setup.out} has already finished.")
         elif state.phase != "join":
@@ -85,6 +88,7 @@ class Run:
                 self.summary: Summary = self._folder.write_results(self.store)
         finally:
             self.store.close()
+            self._tracking.close(self.status.round, self.engine.state.score)
 
     @property
     def started(self) -> bool:
@@ -256,6 +260,7 @@ class Run:
         if commit.record:
             self._score = commit.record.score or self._score
             self._watcher.round(commit.record)
+            self._tracking.rounds([commit.record])
 
     def _publish(self) -> None:
         state, ledger, wait = self.engine.state, self.engine.ledger, self._wait
@@ -268,8 +273,10 @@ class Run:
             round=state.round,
             rounds=self.settings.run.rounds,
             metric=state.task.metric if state.task else None,
+            higher_is_better=state.task.higher_is_better if state.task else None,
             score=state.score or self._score,
             best_round=state.best.round if state.best else None,
+            contest=state.contest,
             ended_by=state.ended_by,
             budget_g=state.budget_g,
             planned_g=state.budget_g

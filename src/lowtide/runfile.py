@@ -24,7 +24,7 @@ def read(path: Path) -> str:
         raise LowtideError(f"{path} is not UTF-8 text. A run file is TOML, saved as UTF-8.") from None
 
 
-def _document(text: str, path: Path) -> dict[str, Any]:
+def document_of(text: str, path: Path) -> dict[str, Any]:
     if len(text) > LARGEST_RUN_FILE:
         raise LowtideError(f"{path} is too large for a run file: the limit is 1 MB.")
     try:
@@ -70,10 +70,14 @@ def load(path: Path, overrides: Iterable[str] = ()) -> Settings:
 
 def parse(text: str, path: Path, overrides: Iterable[str] = ()) -> Settings:
     """As if `text` were the file at `path`."""
-    document = _document(text, path)
+    document = document_of(text, path)
     for assignment in overrides:
         _override(document, assignment)
+    return validated(document, str(path)).at(path.parent)
+
+
+def validated(document: dict[str, Any], origin: str) -> Settings:
     try:
-        return Settings.model_validate(document).at(path.parent)
+        return Settings.model_validate(document)
     except ValidationError as error:
-        raise LowtideError(f"{path}: {explain(error)}") from None
+        raise LowtideError(f"{origin}: {explain(error)}") from None

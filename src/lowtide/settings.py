@@ -64,7 +64,10 @@ class RunSection(Section):
     start: Time | None = None
     interval: Duration = units.HOUR_S
     deadline: Duration | None = Field(None, gt=0)
+    target: float | None = None
+    patience: Count | None = None
     initial_model: str | None = None
+    score_initial_model: bool = False
     min_clients: Count | None = None
     quorum: Count = 1
     straggler_timeout: Duration = 300.0
@@ -192,6 +195,7 @@ class Solar(Section):
 
 class FleetSection(Section):
     clients: int = Field(10, ge=1, le=100_000, strict=True)
+    names: tuple[Name, ...] = ()
     alpha: float = Field(1.0, ge=1e-3, le=1e9)
     corrupt: Corruption = Corruption()
     regions: tuple[str, ...] = ()
@@ -202,13 +206,27 @@ class FleetSection(Section):
     solar: Solar | None = None
     device: str = "cpu"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _counted_by_its_names(cls, table: Any) -> Any:
+        names = table.get("names") if isinstance(table, dict) else None
+        return {"clients": len(names)} | table if names and isinstance(names, list | tuple) else table
+
     @model_validator(mode="after")
     def _enough_clients(self) -> "FleetSection":
+        if self.names and not len(self.names) == len(set(self.names)) == self.clients:
+            raise ValueError(f"names must have a different name for each of the {self.clients} clients")
         if self.corrupt.clients > self.clients:
             raise ValueError(f"corrupt.clients is {self.corrupt.clients}, of only {self.clients} clients")
         if self.harvest and self.solar:
             raise ValueError("choose either harvest or solar")
         return self
+
+
+class TrackingSection(Section):
+    tensorboard: bool = False
+    mlflow: str | None = None  # a tracking URI
+    experiment: Name = "lowtide"
 
 
 class Settings(Section):
@@ -221,7 +239,9 @@ class Settings(Section):
     aggregation: AggregationSection = AggregationSection()
     compression: CompressionSection = CompressionSection()
     fleet: FleetSection = FleetSection()
+    tracking: TrackingSection = TrackingSection()
     _base: Path = Path()
+    _task: object = None
 
     @model_validator(mode="after")
     def _agree(self) -> "Settings":
@@ -242,14 +262,19 @@ class Settings(Section):
         """The folder where relative paths start."""
         return self._base
 
-    def at(self, base: Path) -> "Settings":
+    @property
+    def given_task(self) -> object:
+        """A task that Python code gave as an object, in place of `task.entry`."""
+        return self._task
+
+    def at(self, base: Path, task: object = None) -> "Settings":
         placed = self.model_copy()
-        placed._base = base.absolute()
+        placed._base, placed._task = base.absolute(), task
         return placed
 
     def record(self) -> dict[str, Any]:
-        """What makes a run what it is, to store and show. Not a feed's address, which may hold a password."""
-        record = self.model_dump(mode="json")
+        """What makes a run what it is, to store and show. No address, which may hold a password."""
+        record = self.model_dump(mode="json", exclude={"tracking"})
         if "://" in (self.carbon.source or ""):
             record["carbon"]["source"] = "redis"
         return record

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from lowtide.engine import RoundRecord, Score
-from lowtide.engine.state import Phase
+from lowtide.engine.state import Contest, Phase
 from lowtide.ledger import Outcome, Totals
 
 
@@ -15,8 +15,10 @@ class Status(Totals):
     round: int
     rounds: int
     metric: str | None
+    higher_is_better: bool | None
     score: Score | None  # the latest one
     best_round: int | None  # after which the model was at its best
+    contest: Contest | None  # at the end, if the first model was scored too
     ended_by: str | None
     budget_g: float | None
     planned_g: float | None  # the budget's even share for the rounds so far

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lowtide import plugins
 from lowtide.errors import LowtideError
+from lowtide.flower import FlowerTask, is_flower
 from lowtide.settings import Settings
 from lowtide.site import Site
 
@@ -49,17 +52,23 @@ class Task:
     labels: Sequence[str] = ()
 
 
-def load_task(settings: Settings) -> Task:
-    """The task that `[task]` names: a Task, or a function from the section's other keys to one."""
-    section = settings.task
-    found = plugins.find(section.entry, key="task.entry", builtin=BUILTIN, base=settings.base)
+def load_task(settings: Settings) -> Task | FlowerTask:
+    """What `[task]` names: a Task, a function from the section's other keys to one, or a Flower client."""
+    section, found = settings.task, settings.given_task
+    if found is None:
+        found = plugins.find(section.entry, key="task.entry", builtin=BUILTIN, base=settings.base)
     if isinstance(found, Task) and section.options:
         raise LowtideError(
             f"Unknown key task.{min(section.options)}: {section.entry} is a Task, which takes no options. "
             "To take some, make it a function that returns a Task."
         )
-    if callable(found):
+    if (inspect.isroutine(found) or isinstance(found, partial | type)) and not is_flower(found):
         found = plugins.call(found, section.options, section="task", own_keys=["entry"])
+    if is_flower(found):
+        return FlowerTask(found, section.options)
     if not isinstance(found, Task):
-        raise LowtideError(f"task.entry: {section.entry} gives a {type(found).__name__}, not a lowtide.Task.")
+        raise LowtideError(
+            f"task.entry: {section.entry} gives a {type(found).__name__}, not a lowtide.Task. "
+            "Make one with Task(model=..., data=...)."
+        )
     return found

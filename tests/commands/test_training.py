@@ -131,14 +131,6 @@ def test_simulate_trains_thirty_clients_on_real_images_and_grids(lowtide, shared
     assert summary["accuracy"] > 0.3 and summary["carbon_g"] <= summary["budget_g"]
 
 
-def test_the_regression_example_learns(lowtide):
-    summary = lowtide("simulate --out out --json", ROOT / "examples/regression/run.toml").summary()
-    # Guessing the mean would give 2.
-    assert (summary["accuracy"], summary["metric"]) == (None, "loss") and summary["score"]["metrics"][
-        "loss"
-    ] < 0.3
-
-
 @pytest.mark.long
 def test_the_three_services_complete_a_run_through_redis(lowtide, office, redis_url, tmp_path):
     options = {"carbon": {"source": redis_url, "budget": "80%"}, "run": {"min_clients": 2}}

@@ -26,6 +26,11 @@ ENTRYPOINT ["prometheus"]
 """
 
 
+class Wheels(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
 def sh(*command, check=True, **options):
     done = subprocess.run([*map(str, command)], capture_output=True, text=True, cwd=ROOT, **options)
     assert done.returncode == 0 or not check, f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
@@ -62,7 +67,7 @@ def swaps(engine):
     )
     sh("docker", "build", "--file=-", "--tag=lowtide-test-debs", folder / "debs", input=UNPACKED)
     host = engine.networks.get("bridge").attrs["IPAM"]["Config"][0]["Subnet"].replace(".0/16", ".1")
-    with ThreadingHTTPServer((host, 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+    with ThreadingHTTPServer((host, 0), partial(Wheels, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://{host}:{server.server_port}/"
         yield {

@@ -55,7 +55,7 @@ class Pods:
     def _start(self, name, template, labels):
         pod, labels = template["spec"], template["metadata"]["labels"] | labels
         [container], context = pod["containers"], pod["securityContext"]
-        environment = {entry["name"]: self._value(entry, name, labels) for entry in container["env"]}
+        environment = {entry["name"]: self._value(entry, name, labels) for entry in container["env"] or ()}
         volumes = {"state": {"name": "state"}} | {volume["name"]: volume for volume in pod["volumes"]}
         binds = [
             f"{self._volume(name, volumes[mount['name']], context['fsGroup'])}:{mount['mountPath']}:"

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from lowtide import addresses, allocator, files, wire
 from lowtide.databases import is_disk_trouble
+from lowtide.errors import LowtideError
 from lowtide.messages import Battery, Job, Report
 from lowtide.units import format_bytes, format_joules, format_time
 from lowtide.wire import coordinator_pb2 as pb
@@ -34,9 +35,10 @@ class _Flat(Exception):
     """The battery is at its reserve."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Agent:
     worker: Works
+    reload: Callable[[], Works] | None = None  # gives the worker for each new run
     folder: Path  # absolute, and its own: for the model, finished jobs and the error-feedback residual
     note: Callable[[str], None]
     problem: Callable[[str], None]
@@ -69,9 +71,8 @@ class _Service:
 
     def __init__(self, agent: Agent, route: Route, meter: metering.Metering | None) -> None:
         self._agent, self._route, self._meter = agent, route, meter
-        self._packing = agent.worker.hello.task.layout.packing
-        self._first_digest = agent.worker.model().digest()
-        self._model = self._open_model()
+        self._take_on_worker()
+        self._loaded_for = wire.ANY_RUN if agent.reload else ""
         self._instance = secrets.token_hex(8)
         self._outboxes: dict[str, Outbox] = {}
         self._connected: bool | None = None
@@ -80,6 +81,9 @@ class _Service:
     def until_the_end(self) -> bool:
         while True:
             if (instruction := self._visit()) is None:
+                continue
+            if instruction.HasField("reload"):
+                self._reload(instruction.run_id)
                 continue
             ended, self._run_id = instruction.ended, ""
             self._agent.note("The run has finished." if ended.finished else "The run has stopped.")
@@ -90,8 +94,22 @@ class _Service:
                 return ended.finished
             self._model = self._open_model()
 
+    def _take_on_worker(self) -> None:
+        self._packing = self._agent.worker.hello.task.layout.packing
+        self._first_digest = self._agent.worker.model().digest()
+        self._model: ModelCopy = self._open_model()
+
+    def _reload(self, run_id: str) -> None:
+        assert self._agent.reload is not None
+        self._loaded_for = run_id
+        try:
+            self._agent.worker = self._agent.reload()
+        except LowtideError as error:
+            self._agent.problem(f"{error} This run gets the task and the data as they were last loaded.")
+        self._take_on_worker()
+
     def _visit(self) -> pb.Instruction | None:
-        """Until a run ends, or until it has been away for a while."""
+        """Until a run ends or is about to begin, or until it has been away for a while."""
         meter, note, route, pause_s = self._meter, self._agent.note, self._route, connection.LONGEST_PAUSE_S
         if meter:
             route, pause_s = route.model_copy(update={"address": meter.address}), metering.LONGEST_PAUSE_S
@@ -129,7 +147,9 @@ class _Service:
         hello = wire.to_proto(self._agent.worker.hello, pb.Hello)
         hello.held_digest, hello.client.sleep_s = self._model.digest, self._agent.sleep_s
         hello.first_digest = self._first_digest
-        return pb.JoinRequest(protocol=wire.PROTOCOL_VERSION, instance=self._instance, hello=hello)
+        return pb.JoinRequest(
+            protocol=wire.PROTOCOL_VERSION, instance=self._instance, hello=hello, loaded_for=self._loaded_for
+        )
 
     def _tell(self, trouble: str) -> None:
         if self._connected != (connected := not trouble):
@@ -149,14 +169,16 @@ class _Service:
         if refusal and refusal != self._refusal:
             note(f"The present run has refused this agent, which waits for the next. {refusal}")
         self._run_id, self._refusal = run_id, refusal
+        if self._loaded_for == wire.ANY_RUN:
+            self._loaded_for = run_id or "none"
 
     def _work(self, link: Connection) -> pb.Instruction | None:
         """Until the run ends, or it is time to sleep."""
         patience_s, last = None, False
-        while (instruction := link.next_instruction(patience_s)) and not instruction.HasField("ended"):
+        while (instruction := link.next_instruction(patience_s)) and not connection.is_last(instruction):
             self._follow(instruction)
             if instruction.HasField("job"):
-                last = instruction.job.kind == "evaluate"
+                last = instruction.job.kind == "evaluate" and instruction.job.round > 0
                 self._do(link, instruction)
                 if not self._model.digest:
                     link.redial()  # Its next job must be priced with a snapshot.

@@ -28,6 +28,10 @@ def pauses(longest_s: float) -> Iterator[float]:
         pause_s = min(2 * pause_s, max(LONGEST_PAUSE_S, paused_s / 50), longest_s)
 
 
+def is_last(instruction: pb.Instruction) -> bool:
+    return instruction.WhichOneof("what") in ("ended", "reload")
+
+
 class Connection:
     """A thread listens for instructions, so the agent stays online however long a job trains.
 
@@ -107,5 +111,5 @@ class Connection:
                 return
             self._in_hand.add(key)
         self._inbox.put(instruction)
-        if instruction.HasField("ended"):
+        if is_last(instruction):
             self._over.set()

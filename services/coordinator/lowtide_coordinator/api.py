@@ -42,7 +42,14 @@ _STATUSES = {
 
 RunId = Annotated[int, Path(ge=1, le=10**9)]
 FileName = Literal[
-    "model.safetensors", "best.safetensors", "report.html", "summary.json", "rounds.jsonl", "ledger.csv"
+    "model.safetensors",
+    "best.safetensors",
+    "report.html",
+    "summary.json",
+    "rounds.jsonl",
+    "ledger.csv",
+    "statement.html",
+    "statement.csv",
 ]
 _Short = Annotated[str, Field(max_length=300)]
 
@@ -90,6 +97,10 @@ def _runs(router: APIRouter, desk: Desk) -> None:
     @router.get("/runs/{run}")
     async def get_run(run: RunId) -> RunView:
         return desk.run(run)
+
+    @router.get("/runs/{run}/promoted")
+    async def get_promoted_run(run: RunId) -> RunView:
+        return desk.promoted(run)
 
     @router.patch("/runs/{run}")
     async def amend_run(run: RunId, amendment: Amendment) -> RunView:

@@ -1,5 +1,6 @@
 """Every run that a coordinator has been given: the queue, and the history."""
 
+import json
 import time
 from contextlib import closing
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from lowtide import initial_model, runfile
+from lowtide import initial_model, runfile, units
+from lowtide.errors import LowtideError, reading
 from lowtide.messages import Name
 from lowtide.preparation import Setup, prepare
 from lowtide.status import Status
@@ -26,12 +28,37 @@ class Submission(BaseModel):
     path: _Line = Field("run.toml", description="Where relative paths start, on the coordinator's machine.")
     overrides: list[_Line] = Field([], max_length=1000, description="Each as section.key=value.")
     name: Name = "run"
+    every: _Line | None = Field(None, description='To train again on a schedule, such as "7d".')
+    start_from: Literal["best"] | Annotated[int, Field(ge=1, le=10**9)] | None = Field(
+        None, description="The promoted model of this name, or a run's number."
+    )
 
-    def prepare(self, out: Path) -> Setup:
-        return prepare(runfile.parse(self.text, Path(self.path), self.overrides), out, made_up=False)
+    @property
+    def every_s(self) -> float | None:
+        with reading("every"):
+            if self.every is not None and not 1 <= units.parse_duration(self.every) <= 1e9:
+                raise ValueError("it must be from a second to 30 years")
+        return None if self.every is None else units.parse_duration(self.every)
+
+    @property
+    def contends(self) -> bool:
+        """Whether its model is to be set against the promoted one."""
+        return self.start_from == "best" or self.every is not None
+
+    def prepare(self, out: Path, first_model: Path | None = None) -> Setup:
+        start = [
+            f"run.initial_model={json.dumps(str(first_model), ensure_ascii=False)}",
+            "run.score_initial_model=true",
+        ]
+        overrides = [*self.overrides, *(start if first_model else [])]
+        return prepare(runfile.parse(self.text, Path(self.path), overrides), out, made_up=False)
 
     def checked(self) -> "Submission":
         """Raises now for whatever would stop its run from opening."""
+        if self.every_s and isinstance(self.start_from, int):
+            raise LowtideError(
+                "A scheduled run starts from the promoted model. Give --from best, or no --every."
+            )
         setup = self.prepare(Path())
         with closing(setup.source):
             initial_model.read(setup.settings)
@@ -45,9 +72,13 @@ class RunRecord(BaseModel):
     folder: str  # within the coordinator's, unless it is absolute
     submitted_s: float
     place: int  # in the queue
-    state: Literal["queued", "paused", "stopped", "failed", "finished"] = "queued"
+    state: Literal["scheduled", "queued", "paused", "stopped", "failed", "finished"] = "queued"
     error: str | None = None
     progress: Status | None = None  # when it was last closed
+    due_s: float | None = None  # if a schedule made it
+    follows: int | None = None  # the run before it in that schedule
+    started_from: int | None = None  # the run whose model it began with; 0 for none
+    promoted: bool = False
 
     @property
     def pending(self) -> bool:
@@ -67,6 +98,12 @@ class Catalogue:
     def queue(self) -> list[RunRecord]:
         return sorted((record for record in self.all() if record.pending), key=lambda record: record.place)
 
+    def scheduled(self) -> list[RunRecord]:
+        """Soonest first."""
+        return sorted(
+            (r for r in self.all() if r.state == "scheduled"), key=lambda record: record.due_s or 0.0
+        )
+
     def get(self, run: int) -> RunRecord:
         if record := self._table.get(str(run)):
             return record
@@ -75,10 +112,10 @@ class Catalogue:
     def folder_of(self, record: RunRecord) -> Path:
         return self._folder / record.folder
 
-    def add(self, submission: Submission) -> RunRecord:
-        if len(self.queue()) >= LONGEST_QUEUE:
+    def add(self, submission: Submission, **more: Any) -> RunRecord:
+        if len(self.queue()) >= LONGEST_QUEUE and not more:
             raise Conflict(f"The queue is full, with {LONGEST_QUEUE:,} runs. Stop some.")
-        return self._new(submission.name, submission, f"runs/{len(self._table) + 1}")
+        return self._new(submission.name, submission, f"runs/{len(self._table) + 1}", **more)
 
     def add_folder(self, out: Path) -> RunRecord:
         """A run that was named on the command line. Its folder says which it is."""
@@ -94,9 +131,15 @@ class Catalogue:
     def _last_place(self) -> int:
         return max((record.place for record in self.all()), default=0)
 
-    def _new(self, name: str, submission: Submission | None, folder: str) -> RunRecord:
+    def _new(self, name: str, submission: Submission | None, folder: str, **more: Any) -> RunRecord:
         run, place = len(self._table) + 1, self._last_place() + 1
         record = RunRecord(
-            id=run, name=name, submission=submission, folder=folder, submitted_s=time.time(), place=place
+            id=run,
+            name=name,
+            submission=submission,
+            folder=folder,
+            submitted_s=time.time(),
+            place=place,
+            **more,
         )
         return self._table.put(str(run), record)

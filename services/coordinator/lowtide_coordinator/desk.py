@@ -14,6 +14,7 @@ from lowtide.report import folder
 from lowtide.settings import Budget
 from lowtide.units import format_time
 from lowtide.wire import coordinator_pb2 as pb
+from lowtide_coordinator import retraining
 from lowtide_coordinator.catalogue import RunRecord, Submission
 from lowtide_coordinator.errors import Conflict, Interrupted, NotFound
 from lowtide_coordinator.identity import Identity
@@ -29,14 +30,18 @@ class Desk:
         self._lobby, self._identity, self._advertised = lobby, identity, advertised
 
     def overview(self) -> Overview:
-        queue = self._catalogue.queue()
-        latest = (
-            queue[0] if queue else max(self._catalogue.all(), key=lambda record: record.place, default=None)
+        queue, scheduled = self._catalogue.queue(), self._catalogue.scheduled()
+        begun = (
+            record
+            for record in self._catalogue.all()
+            if not record.follows or record.started_from is not None
         )
+        latest = queue[0] if queue else max(begun, key=lambda record: record.place, default=None)
         shown = self._scheduler.active or (latest.id if latest else None)
         return Overview(
             run=self.run(shown) if shown else None,
             queued=sum(record.id != shown for record in queue),
+            scheduled=self.run(scheduled[0].id) if scheduled else None,
             agents_online=len(self._lobby.sessions),
             agents_enrolled=self._roster.count(),
             cap=self._scheduler.cap.status(),
@@ -54,13 +59,23 @@ class Desk:
             submitted=format_time(record.submitted_s),
             folder=str(self._catalogue.folder_of(record)),
             progress=dispatcher.run.status if dispatcher else record.progress,
+            every=record.submission.every if record.submission else None,
+            due=format_time(record.due_s) if record.due_s else None,
+            promotion=retraining.outcome(record),
         )
+
+    def promoted(self, run: int) -> RunView:
+        if found := retraining.promoted(self._catalogue, name := self._catalogue.get(run).name):
+            return self.run(found.id)
+        raise NotFound(f"No run named {name!r} has finished yet.")
 
     async def submit(self, submission: Submission) -> RunView:
         if (active := self._scheduler.active) and self._catalogue.get(active).submission is None:
             raise Conflict(
                 "This coordinator exits after its one run. For a queue, start it with no run file."
             )
+        if isinstance(submission.start_from, int):
+            self._catalogue.get(submission.start_from)
         return self._stirred(self._catalogue.add(await asyncio.to_thread(submission.checked)))
 
     def pause(self, run: int) -> RunView:
@@ -80,7 +95,9 @@ class Desk:
 
     async def stop(self, run: int) -> RunView:
         """Answers once the run's folder is written."""
-        self._stirred(self._catalogue.change(self._pending(run).id, state="stopped"))
+        if self._catalogue.get(run).state != "scheduled":
+            self._pending(run)
+        self._stirred(self._catalogue.change(run, state="stopped"))
         await self._scheduler.when(lambda: self._scheduler.active != run or self._catalogue.get(run).pending)
         return self.run(run)
 
@@ -159,7 +176,12 @@ class Desk:
 
     def _pending(self, run: int) -> RunRecord:
         if not (record := self._catalogue.get(run)).pending:
-            raise Conflict(f"Run {run} has already {record.state}.")
+            if record.state == "scheduled":
+                raise Conflict(f"Run {run} is not due yet. `lowtide resume {run}` starts it now.")
+            later = "".join(
+                f" Run {r.id} is scheduled: give its number." for r in self._catalogue.scheduled()[:1]
+            )
+            raise Conflict(f"Run {run} has already {record.state}.{later}")
         return record
 
     def _stirred(self, record: RunRecord) -> RunView:

@@ -28,6 +28,11 @@ class End:
 
 
 @dataclass(frozen=True)
+class Reload:
+    run_id: str
+
+
+@dataclass(frozen=True)
 class Hangup:
     kind: Literal["redial", "refused", "revoked"]
     text: str
@@ -38,10 +43,11 @@ class Session:
     client: Client
     instance: str
     battery: Battery | None = None  # as it last said
-    queue: asyncio.Queue[Welcome | Job | End | Hangup] = field(default_factory=asyncio.Queue)
+    loaded_for: str = ""  # the run for which it loaded its data, if it can do so again
+    queue: asyncio.Queue[Welcome | Job | End | Reload | Hangup] = field(default_factory=asyncio.Queue)
     refusal: str = ""  # why it is not in the present run
 
-    def tell(self, item: Welcome | Job | End | Hangup) -> None:
+    def tell(self, item: Welcome | Job | End | Reload | Hangup) -> None:
         self.queue.put_nowait(item)
 
 

@@ -12,6 +12,8 @@ from lowtide_coordinator.lobby import Hangup, Session
 
 # With no `min_clients`, a run starts once two agents are in and no other has come for this long.
 GATHERING_S = 5.0
+# It waits this long at most for agents that are loading their data. The rest join late.
+LOADING_S = 300.0
 
 
 class Presence:
@@ -25,6 +27,7 @@ class Presence:
         self._resting: set[str] = set()
         self._latest: dict[str, Session] = {}  # which outlasts a sleep
         self.refused: dict[str, tuple[Session, TaskShape]] = {}
+        self.loading: set[str] = set()  # their data, after which they will join
         self.obstacle: Wait | None = None  # that keeps every agent from joining
 
     def arrive(self, session: Session) -> None:
@@ -99,6 +102,8 @@ class Presence:
             return (
                 Wait(f"agents to reconnect ({online} of {wanted})") if online < wanted and patient else None
             )
+        if self.loading and now_s - self._opened_s < LOADING_S:
+            return Wait(f"agents to load their data ({len(self.loading)} to go)")
         wanted = self._min_clients or min(2, self._settings.clients_per_round)
         if online < wanted:
             refused = f", and {len(self.refused)} refused" if self.refused else ""

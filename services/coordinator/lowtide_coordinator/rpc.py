@@ -93,7 +93,7 @@ class Service(pb_grpc.CoordinatorServicer):
             _check_protocol(request.protocol)
             if (hello := wire.from_proto(request.hello, Hello)).client.name != name:
                 raise Refused(f"Its credential is that of {name!r}.")
-            session = Session(hello.client, request.instance[:64], _battery(request))
+            session = Session(hello.client, request.instance[:64], _battery(request), request.loaded_for[:64])
         with self._lobby.visit(session):
             async with aclosing(seating.instructions(self._scheduler, hello, session)) as items:
                 async for item in items:

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import sqlite3
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
 from contextlib import closing, suppress
@@ -13,6 +15,7 @@ from lowtide.errors import LowtideError
 from lowtide.preparation import Setup
 from lowtide.run import Run
 from lowtide.status import Watcher
+from lowtide_coordinator import retraining
 from lowtide_coordinator.cap import Cap
 from lowtide_coordinator.catalogue import Catalogue, RunRecord
 from lowtide_coordinator.dispatcher import Dispatcher
@@ -21,6 +24,7 @@ from lowtide_coordinator.presence import Presence
 from lowtide_coordinator.roster import Roster
 
 LONGEST_RETRY_S = 30.0
+SCHEDULE_POLL_S = 1.0
 REVOKED = "its agent was revoked"
 
 _Result = TypeVar("_Result")
@@ -61,7 +65,7 @@ class Scheduler:
 
     async def work_through_queue(self) -> None:
         while True:
-            record = (await self.when(self.catalogue.queue))[0]
+            record = await self._next()
             self._watcher.note(f"Run {record.id}, {record.name}, in {self.catalogue.folder_of(record)}")
             try:
                 await self.hold(record, None)
@@ -71,6 +75,19 @@ class Scheduler:
                 _log.exception("Run %s has failed.", record.id)
             else:
                 self._watcher.note(f"Run {record.id} has {self.catalogue.get(record.id).state}.")
+
+    async def _next(self) -> RunRecord:
+        while True:
+            for record in self.catalogue.scheduled():
+                if (record.due_s or 0.0) <= time.time():
+                    with suppress(sqlite3.OperationalError):  # It is tried again, until the disk has room.
+                        self.catalogue.requeue(record.id)
+            if queue := self.catalogue.queue():
+                return queue[0]
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(
+                    self._news.wait(), SCHEDULE_POLL_S if self.catalogue.scheduled() else None
+                )
 
     async def hold(self, record: RunRecord, setup: Setup | None) -> Run | None:
         """Until it finishes, fails or is stopped. With a `setup`, it is the coordinator's only run."""
@@ -104,7 +121,10 @@ class Scheduler:
         if setup:
             return await self._open(record, setup, last=True)
         assert record.submission is not None
-        setup = await asyncio.to_thread(record.submission.prepare, self.catalogue.folder_of(record))
+        first_model = retraining.begin(self.catalogue, record.id)
+        setup = await asyncio.to_thread(
+            record.submission.prepare, self.catalogue.folder_of(record), first_model
+        )
         with closing(setup.source):
             return await self._open(record, setup, last=False)
 
@@ -124,7 +144,9 @@ class Scheduler:
             await on_thread(self._close, run)
             self.catalogue.change(record.id, progress=run.status)
         if run.done:
-            self.catalogue.change(record.id, state="finished")
+            self.catalogue.change(
+                record.id, state="finished", promoted=retraining.wins(self.catalogue, record.id, run.status)
+            )
         return run
 
     async def _drive(self, dispatcher: Dispatcher, *, made_up: bool) -> None:

@@ -13,7 +13,7 @@ from lowtide.messages import Hello, Job
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide_coordinator.dispatcher import Dispatcher
 from lowtide_coordinator.errors import Interrupted
-from lowtide_coordinator.lobby import End, Hangup, Session, Welcome
+from lowtide_coordinator.lobby import End, Hangup, Reload, Session, Welcome
 from lowtide_coordinator.scheduler import Scheduler
 
 
@@ -31,11 +31,16 @@ def _small(dispatcher: Dispatcher | None, job: Job) -> bytes:
 
 
 async def _seat(scheduler: Scheduler, hello: Hello, session: Session) -> None:
-    if not (scheduler.active or scheduler.catalogue.queue()):
+    if idle := not (scheduler.active or scheduler.catalogue.queue()):
         session.tell(Welcome())
     dispatcher = await scheduler.when(lambda: scheduler.dispatcher)
+    run_id = dispatcher.run.store.run_id
+    if session.loaded_for not in ("", run_id) and (idle or session.loaded_for != wire.ANY_RUN):
+        dispatcher.presence.loading.add(session.client.name)
+        return session.tell(Reload(run_id))
     try:
         try:
+            dispatcher.presence.loading.discard(session.client.name)
             await dispatcher.connect(hello, session)
         except Refused as error:
             session.refusal = str(error)
@@ -65,6 +70,9 @@ async def instructions(
                     for job in open_jobs:
                         yield pb.Instruction(run_id=run_id, job=wire.to_proto(job, pb.Job))
                     yield pb.Instruction(refusal=refusal) if refusal else pb.Instruction(run_id=run_id)
+                case Reload(run_id):
+                    yield pb.Instruction(run_id=run_id, reload=pb.Nothing())
+                    return
                 case End(finished, last):
                     yield pb.Instruction(run_id=run_id, ended=pb.Ended(finished=finished, last=last))
                     return

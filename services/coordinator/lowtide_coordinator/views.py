@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from lowtide.status import Status
 from lowtide_coordinator.cap import CapStatus
 
-RunState = Literal["queued", "running", "paused", "stopped", "failed", "finished"]
+RunState = Literal["scheduled", "queued", "running", "paused", "stopped", "failed", "finished"]
 
 
 class RunView(BaseModel):
@@ -18,11 +18,15 @@ class RunView(BaseModel):
     submitted: str
     folder: str
     progress: Status | None
+    every: str | None
+    due: str | None  # if a schedule made it
+    promotion: str | None  # whether its model was promoted, and why
 
 
 class Overview(BaseModel):
     run: RunView | None  # the present one, or else the latest
     queued: int
+    scheduled: RunView | None  # the one that is due next
     agents_online: int
     agents_enrolled: int  # and not revoked
     cap: CapStatus | None

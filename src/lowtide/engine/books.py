@@ -129,7 +129,7 @@ class Books:
         steps: Mapping[str, int] | None = None,
     ) -> None:
         """Add a job to the step for each client in turn whose grams fit. No job is made any other way."""
-        keep_g = 0.0 if kind == "evaluate" else self.evaluation_reserve_g(grid)
+        keep_g = 0.0 if kind == "evaluate" and not self.state.opening else self.evaluation_reserve_g(grid)
         for client in clients:
             if len(self.step) >= limit:
                 return
@@ -175,7 +175,12 @@ class Books:
         self.state.updates, self.state.aggregator, self._keeper = 0, {}, None
         for standing in self.state.standings.values():
             standing.memory, standing.committed_job, standing.score = None, 0, None
-        self.state.best, self.state.strides = None, {}
+        self.state.best, self.state.strides, self.state.flat_rounds, self.state.recent_scores = (
+            None,
+            {},
+            0,
+            [],
+        )
         self.begin(self._first_model())
 
     def begin(self, model: Model) -> None:

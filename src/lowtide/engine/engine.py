@@ -3,12 +3,12 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Literal
 
 from lowtide.carbon import Grid
-from lowtide.engine import budgeting, checks, idling, learning, membership, selecting
+from lowtide.engine import best, budgeting, checks, idling, learning, membership, selecting
 from lowtide.engine.books import Books, Commit, Saved
 from lowtide.engine.checks import Refused
+from lowtide.engine.state import Ending
 from lowtide.engine.steps import auditing, evaluation, first_model, probing, training
 from lowtide.engine.waiting import Room, Wait, within
 from lowtide.errors import LowtideError
@@ -193,6 +193,10 @@ class Engine(Books):
         }
         if fetching:
             needs_g["the first model"] = min(self.pricing.cost_g(c, "snapshot", grid) for c in clients)
+        if self.settings.run.score_initial_model:
+            needs_g["scoring the first model"] = sum(
+                self.pricing.cost_g(c, "evaluate", grid) for c in clients
+            )
         if self.methods.screen_needs_probe:
             needs_g["the probing round"] = probing.cost_g(self, clients, grid)
         if sum(needs_g.values()) > self.ledger.available_g():
@@ -202,13 +206,14 @@ class Engine(Books):
                 f"The run needs {parts}. Raise carbon.budget."
             )
 
-    def _ending(self, time_s: float) -> Literal["rounds", "deadline"] | None:
+    def _ending(self, time_s: float) -> Ending | None:
         run = self.settings.run
         if self.state.round >= run.rounds:
             return "rounds"
-        return "deadline" if time_s >= self.state.start_s + (run.deadline or math.inf) else None
+        late = time_s >= self.state.start_s + (run.deadline or math.inf)
+        return best.good_enough(self) or ("deadline" if late else None)
 
-    def _spent(self, grid: Grid) -> Literal["budget"] | None:
+    def _spent(self, grid: Grid) -> Ending | None:
         clients = self.admitted(self.clients)
         if not clients:
             raise LowtideError("The screen excluded every client, so there is nobody to train.")

@@ -10,6 +10,7 @@ from lowtide.engine.pricing import DEAREST_STEP
 from lowtide.engine.state import GONE_ROUNDS, Standing
 from lowtide.ledger import Entry
 from lowtide.messages import Hello
+from lowtide.screening import abstention
 
 _OPERATOR = "the operator decided"
 _INCREDIBLE = f"by what it declares, one step would take over {DEAREST_STEP:,} times a usual job's energy"
@@ -25,18 +26,26 @@ def admit(books: Books, hello: Hello) -> None:
         raise Refused(f"The metric of {name} is not this run's, which is {task.metric!r}.")
     if hello.task.labels_digest != task.labels_digest:
         raise Refused(f"The class names of {name} are not this run's, or not in its order.")
+    if hello.client.opaque and books.methods.needs_probe:
+        raise Refused(
+            f"{name} is a Flower client, which cannot be probed. Choose another screening.method than "
+            "gradient-norm, and another selection.policy than oort-budget."
+        )
     state.task = task
     if state.phase != "join" and (known := books.clients.get(name, hello.client)) != hello.client:
         books.pricing.forget(name)
         state.standings[name].costs = {}  # They were measured against what it declared before.
         # A metered device declares its speed afresh each time that it starts.
         if (known.samples, known.heldout_samples) != (hello.client.samples, hello.client.heldout_samples):
-            state.standings[name].audited_round = None
+            state.standings[name].audited_round = state.standings[name].score = None
+            state.opening_scores.pop(name, None)
     books.clients[name] = hello.client
     standing = state.standings.setdefault(name, Standing())
     standing.held_digest, standing.first_digest = hello.held_digest, hello.first_digest
     books.failures.rejoined(name)
     overrule(books, name)
+    if hello.client.opaque:
+        books.rule({name: abstention("a Flower client cannot be audited")})
 
 
 def keep_only(books: Books, names: Collection[str]) -> None:

@@ -13,6 +13,7 @@ from lowtide.ledger import Totals
 from lowtide.messages import Report, TaskShape
 
 Phase = Literal["join", "snapshot", "probe", "audit", "train", "evaluate", "done"]
+Ending = Literal["rounds", "budget", "deadline", "target", "plateau"]
 
 # A client that has been offline for this many rounds has left, and its last update is forgotten.
 GONE_ROUNDS = 50
@@ -70,6 +71,16 @@ class Best(BaseModel):
     round: int
     gain: float
     score: Score
+
+
+class Contest(BaseModel):
+    """The task's metric for the first model and for the final one, on the very same held-out samples."""
+
+    before: float
+    after: float
+    better: bool
+    clients: int
+    samples: int
 
 
 class Broadcast(BaseModel):
@@ -163,9 +174,14 @@ class State(BaseModel):
     round: int = 0  # training rounds committed
     trained_rounds: int = 0  # those that had a usable update
     updates: int = 0  # that are part of the model
-    ended_by: Literal["rounds", "budget", "deadline"] | None = None
+    ended_by: Ending | None = None
     score: Score | None = None  # the final model's
     gain: float = 0.0
+    flat_rounds: int = 0  # that could have shown a gain on the best model, since one last did
+    recent_scores: list[Score] = []
+    opening: bool = False  # whether the evaluation in hand is of the first model
+    opening_scores: dict[str, float] = {}  # of the clients whose data has not changed since
+    contest: Contest | None = None
     best: Best | None = None
 
     model_digest: str = ""

@@ -15,7 +15,8 @@ from lowtide.store import Store
 
 MODEL, REPORT, SUMMARY = "model.safetensors", "report.html", "summary.json"
 BEST, ROUNDS, LEDGER = "best.safetensors", "rounds.jsonl", "ledger.csv"
-FILES = MODEL, BEST, REPORT, SUMMARY, ROUNDS, LEDGER
+STATEMENT, STATEMENT_ROWS = "statement.html", "statement.csv"
+FILES = MODEL, BEST, REPORT, SUMMARY, ROUNDS, LEDGER, STATEMENT, STATEMENT_ROWS
 
 
 def _lines(records: Iterable[RoundRecord]) -> bytes:
@@ -65,6 +66,7 @@ class RunFolder:
             files.write_tensors(out / BEST, state.task.layout.with_aliases(store.best_model(state)))
 
     def write_results(self, store: Store) -> Summary:
+        from lowtide.report import statement
         from lowtide.report.page import render
 
         tally = Tally()
@@ -77,6 +79,8 @@ class RunFolder:
         self._write(LEDGER, ledger_rows(store.entries(), header=True))
         self._write(SUMMARY, f"{summary.model_dump_json(indent=2)}\n".encode())
         self._write(REPORT, render(self._setup.out.name, summary, list(store.rounds())).encode())
+        self._write(STATEMENT, statement.render(self._setup.out.name, store.run_id, summary).encode())
+        self._write(STATEMENT_ROWS, statement.rows(summary))
         return summary
 
     def _write(self, name: str, content: bytes) -> None:

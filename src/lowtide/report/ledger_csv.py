@@ -26,10 +26,11 @@ def _cell(value: object) -> object:
     )
 
 
-def ledger_rows(entries: Iterable[Entry], *, header: bool) -> bytes:
+def csv_rows(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    if header:
-        writer.writerow(_COLUMNS)
-    writer.writerows([_cell(read(entry)) for read in _COLUMNS.values()] for entry in entries)
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return text.getvalue().encode()
+
+
+def ledger_rows(entries: Iterable[Entry], *, header: bool) -> bytes:
+    return csv_rows([_COLUMNS] * header) + csv_rows((read(e) for read in _COLUMNS.values()) for e in entries)

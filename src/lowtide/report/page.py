@@ -1,6 +1,7 @@
 """`report.html`: one file with its charts and their library inside, so it opens with no network."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -14,7 +15,7 @@ from lowtide.units import format_grams
 def render_template(template: str, **values: object) -> str:
     loader = PackageLoader("lowtide.report", ".")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    plotly, style = (path.read_text("utf-8") for path in (PLOTLY, STYLE))
+    plotly, style = partial(PLOTLY.read_text, "utf-8"), STYLE.read_text("utf-8")
     return environment.get_template(template).render(plotly=plotly, style=style, **values)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from lowtide.engine import Score, State
+from lowtide.engine.state import Contest
 from lowtide.ledger import Totals
 from lowtide.messages import Client
 from lowtide.preparation import Setup
@@ -46,6 +47,7 @@ class Summary(Totals):
     metric: str
     score: Score | None
     best_round: int | None = None  # after which the model was at its best
+    contest: Contest | None = None  # if the first model was scored too
     budget_g: float | None
     idle_j: float = 0.0  # between jobs, which is not part of `energy_j` or the budget
     idle_g: float = 0.0
@@ -111,6 +113,7 @@ def summarise(setup: Setup, state: State, members: Iterable[Client], totals: Tot
         metric=state.task.metric,
         score=state.score,
         best_round=state.best.round if state.best else None,
+        contest=state.contest,
         budget_g=state.budget_g,
         idle_j=state.idle.energy_j,
         idle_g=state.idle.carbon_g,

@@ -50,5 +50,5 @@ class Tally:
         if entry.report and entry.job.kind == "train":
             self.rounds[name] += 1
             self.samples_trained += entry.report.trained_samples
-        if entry.report and entry.job.kind == "evaluate":
+        if entry.report and entry.job.kind == "evaluate" and entry.job.round:
             self.final_scores[name] = entry.report.scores

@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 
 from lowtide.engine import RoundRecord, Score
+from lowtide.engine.state import Contest
 from lowtide.ledger import Totals
 from lowtide.report.summary import Summary
 from lowtide.screening import NOT_JUDGED
 from lowtide.units import counted, format_bytes, format_grams, format_joules
 
-_ENDINGS = {"budget": ", until the budget was spent", "deadline": ", until the deadline"}
+_ENDINGS = {
+    "budget": ", until the budget was spent",
+    "deadline": ", until the deadline",
+    "target": ", until the target",
+    "plateau": ", until a plateau",
+}
 
 
 def metric_value(metric: str, value: float | None) -> str:
@@ -52,10 +58,16 @@ def _saving(summary: Summary) -> list[tuple[str, str, str]]:
     return [("Saving", f"{saving.share:.0%}", f"{against}; {idle}")]
 
 
+def verdict(metric: str, contest: Contest) -> str:
+    before, after = (metric_value(metric, value) for value in (contest.before, contest.after))
+    return f"{after} against the first model's {before}, on the same {counted(contest.samples, 'sample')}"
+
+
 def _score(summary: Summary, rounds: Sequence[RoundRecord]) -> tuple[str, str]:
     """An unfinished run has only its latest round's."""
     if summary.score:
-        return score_value(summary.metric, summary.score), coverage(summary.score)
+        since = f"; {verdict(summary.metric, summary.contest)}" if summary.contest else ""
+        return score_value(summary.metric, summary.score), coverage(summary.score) + since
     for record in () if summary.finished else reversed(rounds):
         if record.score:
             return score_value(

@@ -28,6 +28,11 @@ def hello(name: str) -> Hello:
     return stand_in.hello(name)
 
 
+def keeps_state() -> bool:
+    stand_in: StandIn = _own.stand_in
+    return stand_in.keeps_state()
+
+
 def work(job: Job, snapshot: tuple[Path, int], outbox: Outbox) -> Answer:
     """A client's copy of the model would be the coordinator's, bit for bit, so that is what it reads."""
     model = partial(files.read_array, *snapshot) if job.model_digest else nothing

@@ -61,4 +61,8 @@ def simulate(
 ) -> Summary:
     """The result depends neither on the number of workers nor on whether they are on a Ray cluster."""
     with pools.on_ray(setup, ray, workers) if ray else pools.local(setup, workers) as pool:
-        return drive(setup, pool, watcher)
+        with processes.starting():
+            first = pool.submit(pools.keeps_state)
+        if workers == 1 or not first.result():
+            return drive(setup, pool, watcher)
+    return simulate(setup, watcher, workers=1, ray=ray)

@@ -6,21 +6,22 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from lowtide.fleet import Member
+from lowtide.flower import FlowerTask
 from lowtide.messages import Hello, Job
 from lowtide.settings import Settings
 from lowtide.weights.model import Model
 from lowtide.worker.outbox import Answer, Reader
 
 if TYPE_CHECKING:
-    from lowtide.worker.trainer import Trainer
-    from lowtide.worker.worker import Worker
+    from lowtide.worker.base import BaseWorker
+    from lowtide.worker.workshop import Workshop
 
 
 class StandIn:
     def __init__(self, settings: Settings, members: list[Member]) -> None:
         self._settings = settings
         self._members = {member.site.name: member for member in members}
-        self._workers: dict[str, Worker] = {}
+        self._workers: dict[str, BaseWorker] = {}
         self._first_digest = ""
 
     def hello(self, name: str) -> Hello:
@@ -30,6 +31,10 @@ class StandIn:
             update=dict.fromkeys(("held_digest", "first_digest"), self._first_digest)
         )
 
+    def keeps_state(self) -> bool:
+        """A Flower client may remember its earlier rounds, so then all must be in one process."""
+        return isinstance(self._workshop.task, FlowerTask)
+
     def model(self, name: str) -> Model:
         return self._worker(name).model()
 
@@ -37,16 +42,14 @@ class StandIn:
         return self._worker(job.client).run(job, snapshot, residual)
 
     @cached_property
-    def _trainer(self) -> Trainer:
+    def _workshop(self) -> Workshop:
         from lowtide.processes import use_one_thread
-        from lowtide.worker.trainer import load_trainer
+        from lowtide.worker.workshop import Workshop
 
         use_one_thread()
-        return load_trainer(self._settings, self._settings.fleet.device)
+        return Workshop(self._settings, self._settings.fleet.device)
 
-    def _worker(self, name: str) -> Worker:
-        from lowtide.worker.worker import Worker
-
+    def _worker(self, name: str) -> BaseWorker:
         if name not in self._workers:
-            self._workers[name] = Worker(self._trainer, self._members[name])
+            self._workers[name] = self._workshop.worker(self._members[name])
         return self._workers[name]

@@ -6,6 +6,7 @@ from google.protobuf.message import Message as Proto
 from pydantic import BaseModel
 
 PROTOCOL_VERSION = 1
+ANY_RUN = "any"
 # Up to this size a download comes with its job, and a payload with its report.
 SMALL_BYTES = 1 << 17
 SMALLEST_CHUNK_BYTES = 1 << 14

@@ -175,9 +175,12 @@ class JoinRequest(_message.Message):
     INSTANCE_FIELD_NUMBER: _builtins.int
     HELLO_FIELD_NUMBER: _builtins.int
     BATTERY_FIELD_NUMBER: _builtins.int
+    LOADED_FOR_FIELD_NUMBER: _builtins.int
     protocol: _builtins.int
     instance: _builtins.str
     """Random for each agent process, to tell a reconnection from a second agent of the same name."""
+    loaded_for: _builtins.str
+    """The run for which it loaded its data, or "any" if it has only just done so. Empty if it never loads again."""
     @_builtins.property
     def hello(self) -> Global___Hello: ...
     @_builtins.property
@@ -189,10 +192,11 @@ class JoinRequest(_message.Message):
         instance: _builtins.str = ...,
         hello: Global___Hello | None = ...,
         battery: Global___Battery | None = ...,
+        loaded_for: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["battery", b"battery", "hello", b"hello"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["battery", b"battery", "hello", b"hello", "instance", b"instance", "protocol", b"protocol"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["battery", b"battery", "hello", b"hello", "instance", b"instance", "loaded_for", b"loaded_for", "protocol", b"protocol"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -241,6 +245,7 @@ class Client(_message.Message):
     SLEEP_S_FIELD_NUMBER: _builtins.int
     OVERHEAD_FLOPS_FIELD_NUMBER: _builtins.int
     METER_FIELD_NUMBER: _builtins.int
+    OPAQUE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     region: _builtins.str
     samples: _builtins.int
@@ -249,6 +254,7 @@ class Client(_message.Message):
     sleep_s: _builtins.float
     overhead_flops: _builtins.float
     meter: _builtins.str
+    opaque: _builtins.bool
     @_builtins.property
     def profile(self) -> Global___Profile: ...
     def __init__(
@@ -263,10 +269,11 @@ class Client(_message.Message):
         sleep_s: _builtins.float = ...,
         overhead_flops: _builtins.float = ...,
         meter: _builtins.str = ...,
+        opaque: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flops_per_sample", b"flops_per_sample", "heldout_samples", b"heldout_samples", "meter", b"meter", "name", b"name", "overhead_flops", b"overhead_flops", "profile", b"profile", "region", b"region", "samples", b"samples", "sleep_s", b"sleep_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flops_per_sample", b"flops_per_sample", "heldout_samples", b"heldout_samples", "meter", b"meter", "name", b"name", "opaque", b"opaque", "overhead_flops", b"overhead_flops", "profile", b"profile", "region", b"region", "samples", b"samples", "sleep_s", b"sleep_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -396,6 +403,7 @@ class Instruction(_message.Message):
     JOB_FIELD_NUMBER: _builtins.int
     ENDED_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
+    RELOAD_FIELD_NUMBER: _builtins.int
     DOWNLOAD_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """empty between runs"""
@@ -407,6 +415,10 @@ class Instruction(_message.Message):
     def job(self) -> Global___Job: ...
     @_builtins.property
     def ended(self) -> Global___Ended: ...
+    @_builtins.property
+    def reload(self) -> Global___Nothing:
+        """it is to load its data for this run, and join again"""
+
     def __init__(
         self,
         *,
@@ -414,13 +426,14 @@ class Instruction(_message.Message):
         job: Global___Job | None = ...,
         ended: Global___Ended | None = ...,
         refusal: _builtins.str = ...,
+        reload: Global___Nothing | None = ...,
         download: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "job", b"job", "refusal", b"refusal", "what", b"what"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "job", b"job", "refusal", b"refusal", "reload", b"reload", "what", b"what"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["download", b"download", "ended", b"ended", "job", b"job", "refusal", b"refusal", "run_id", b"run_id", "what", b"what"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["download", b"download", "ended", b"ended", "job", b"job", "refusal", b"refusal", "reload", b"reload", "run_id", b"run_id", "what", b"what"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_what: _TypeAlias = _typing.Literal["job", "ended", "refusal"]  # noqa: Y015
+    _WhichOneofReturnType_what: _TypeAlias = _typing.Literal["job", "ended", "refusal", "reload"]  # noqa: Y015
     _WhichOneofArgType_what: _TypeAlias = _typing.Literal["what", b"what"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_what) -> _WhichOneofReturnType_what | None: ...
 

@@ -9,13 +9,12 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, IterableDataset, TensorDataset, default_collate
 
-from lowtide import seeds
+from lowtide import holdout
 from lowtide.errors import LowtideError, blame
 from lowtide.site import Site
 from lowtide.task import Task
 from lowtide.tensors import Array
-
-HELDOUT_SHARE = 0.1
+from lowtide.worker.identities import identities
 
 Batch = tuple[Any, int]  # and the number of samples in it
 
@@ -69,7 +68,7 @@ def _all_rows(dataset: Any, task: Task, site: Site) -> Rows:
 
 
 def load_site(task: Task, site: Site) -> tuple[Rows, Rows]:
-    """Training and held-out rows. A task that holds nothing out has a fixed tenth held out for it."""
+    """Training and held-out rows. A task that holds nothing out has about a tenth held out for it."""
     with blame("The task's data function"):
         data = task.data(site)
         # `random_split` gives its data sets in a list, and a list of samples is a data set too.
@@ -85,6 +84,6 @@ def load_site(task: Task, site: Site) -> tuple[Rows, Rows]:
         raise LowtideError("fleet.corrupt has no effect unless the task's data function calls site.share().")
     if len(parts) == 2:
         return parts[0], parts[1]
-    order = seeds.generator(0, "heldout").permutation(parts[0].rows)
-    heldout, train = np.split(order, [round(HELDOUT_SHARE * len(order))])
-    return Rows(data, np.sort(train), task.collate), Rows(data, np.sort(heldout), task.collate)
+    with blame("Reading its samples, the task"):
+        train, heldout = holdout.split(identities(data))
+    return Rows(data, train, task.collate), Rows(data, heldout, task.collate)

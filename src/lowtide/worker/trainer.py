@@ -1,7 +1,6 @@
 """Trains, probes and scores a task's model. One trainer can serve many sites in turn."""
 
 import math
-import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,12 +13,11 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.flop_counter import FlopCounterMode
 
-from lowtide import allocator, seeds
+from lowtide import seeds
 from lowtide.errors import LowtideError, blame
 from lowtide.layout import Layout
 from lowtide.messages import Job
-from lowtide.settings import Settings
-from lowtide.task import Metric, Task, load_task
+from lowtide.task import Metric, Task
 from lowtide.worker import weights
 from lowtide.worker.batches import Batch
 
@@ -37,7 +35,7 @@ def seed_everything(seed: int, device: torch.device) -> None:
     (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
 
 
-def _device(name: str) -> torch.device:
+def device_named(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
@@ -90,7 +88,7 @@ def _add_proximal_term(optimizer: Optimizer, parameters: list[nn.Parameter], mu:
 class Trainer:
     def __init__(self, task: Task, *, seed: int, device: str) -> None:
         self.task = task
-        self.device = _device(device)
+        self.device = device_named(device)
         self._seed = seeds.derive(seed, "model")
         self.reset()
 
@@ -102,13 +100,6 @@ class Trainer:
             if not isinstance(model, nn.Module):
                 raise LowtideError(f"The task's model function gave a {type(model).__name__}, not a module.")
             self.module = model.to(self.device)
-
-    @property
-    def gpu_uuid(self) -> str | None:
-        """As NVML spells it."""
-        if self.device.type != "cuda":
-            return None
-        return f"GPU-{getattr(torch.cuda.get_device_properties(self.device), 'uuid', '')}"
 
     @cached_property
     def layout(self) -> Layout:
@@ -207,10 +198,3 @@ class Trainer:
         loss.mean().backward()
         optimizer.step()
         return loss
-
-
-def load_trainer(settings: Settings, device: str) -> Trainer:
-    """Load the run file's task. This process moves to the file's folder, where the task's paths start."""
-    os.chdir(settings.base)
-    allocator.keep_freed_memory()
-    return Trainer(load_task(settings), seed=settings.run.seed, device=device)

@@ -1,11 +1,11 @@
-"""One client's side of a run: says what it holds, then does each job and accounts for its energy."""
+"""One client's side of a run: says what it holds, then does each job with a task's model and data."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
 
 from lowtide import allocator, seeds
-from lowtide.errors import LowtideError, blame
+from lowtide.errors import blame
 from lowtide.fleet import Member
 from lowtide.messages import Client, Hello, Job, Report, TaskShape
 from lowtide.task import Metric
@@ -13,8 +13,9 @@ from lowtide.tensors import Array, digest
 from lowtide.weights.model import Model
 from lowtide.worker import weights
 from lowtide.worker.auditing import take_audit
+from lowtide.worker.base import BaseWorker
 from lowtide.worker.batches import Batch, load_site
-from lowtide.worker.outbox import Answer, Reader, nothing
+from lowtide.worker.outbox import Reader, nothing
 from lowtide.worker.trainer import Trainer, seed_everything
 from lowtide.worker.updates import encode_update
 
@@ -28,9 +29,9 @@ def _while(may_go_on: Callable[[], bool], batches: Iterator[Batch], sizes: list[
             return
 
 
-class Worker:
+class Worker(BaseWorker):
     def __init__(self, trainer: Trainer, member: Member) -> None:
-        self._trainer, self._used = trainer, False
+        self._trainer, self._used, self.device = trainer, False, trainer.device
         site = member.site
         seed_everything(seeds.derive(site.seed, "data"), trainer.device)
         self._train, self._heldout = load_site(trainer.task, site)
@@ -54,38 +55,11 @@ class Worker:
         self.hello = Hello(client=client, task=task)
 
     def model(self) -> Model:
-        """A copy of the tensors that the task starts from."""
         if self._used:
             self._trainer.reset()
             self._rehearse()
             self._used = False
         return Model.of(self._layout.packing, weights.read(self._trainer.module, self._layout))
-
-    def run(
-        self,
-        job: Job,
-        snapshot: Reader,
-        residual: Reader,
-        downloaded_bytes: int = 0,
-        may_go_on: Callable[[], bool] = lambda: True,
-    ) -> Answer:
-        """Do `job` from `snapshot`, asking `may_go_on` after each batch. If the task raises, it fails."""
-        client = self.hello.client
-        seed_everything(job.seed, self._trainer.device)
-        # The download that was planned counts even if it was made before a restart.
-        moved_bytes = max(job.download_bytes, downloaded_bytes)
-        try:
-            with blame("The task"):
-                report, payload, left_out = self._work(job, snapshot, residual, may_go_on)
-        except LowtideError as error:
-            # How far it got is unknown, so it pays for its whole allowance.
-            energy_j = client.profile.energy_j(client.most_flops(job), moved_bytes)
-            return Answer(
-                Report(failed=True, energy_j=energy_j, downloaded_bytes=moved_bytes), error=str(error)
-            )
-        energy_j = client.profile.energy_j(client.done_flops(job, report), moved_bytes + len(payload))
-        used = {"energy_j": energy_j, "downloaded_bytes": moved_bytes}
-        return Answer(report.model_copy(update=used), payload, residual=left_out)
 
     def _rehearse(self) -> tuple[float, Sequence[Metric]]:
         with blame("On its first batch, the task"):

@@ -11,7 +11,7 @@ const PHASES = {
   snapshot: "Fetching the first model",
   probe: "Probing the clients",
   audit: "Auditing the clients' data",
-  evaluate: "Scoring the final model",
+  evaluate: "Scoring the model",
   done: "Writing the results",
 };
 const troubles = {};
@@ -24,8 +24,9 @@ function activity() {
   if (!run) return "No run yet. Start one with `lowtide submit RUN.toml`.";
   const { state, progress, error } = run;
   if (state === "failed") return `Failed: ${error}`;
-  if (state === "finished") return `Finished, at the end of its ${progress.ended_by}.`;
+  if (state === "finished") return `Finished, ended by its ${progress.ended_by}. ${run.promotion ?? ""}`;
   if (state === "stopped") return "Stopped. It can be resumed from its last whole round.";
+  if (state === "scheduled") return `Scheduled for ${run.due}.`;
   if (state === "queued") return "Waiting for the runs ahead of it.";
   if (!progress) return state === "paused" ? "Waiting for the operator to resume it." : "Opening the run.";
   const { waiting_for, waiting_until, phase, round, rounds, open_jobs } = progress;
@@ -33,9 +34,10 @@ function activity() {
   return `${PHASES[phase] ?? `Training round ${round + 1} of ${rounds}`}, with ${counted(open_jobs, "job")} open.`;
 }
 
-function aside({ agents_online, agents_enrolled, queued, cap }) {
+function aside({ agents_online, agents_enrolled, queued, cap, scheduled }) {
   const parts = [`${agents_online.toLocaleString("en")} of ${counted(agents_enrolled, "agent")} connected`];
   if (queued) parts.push(`${counted(queued, "run")} queued`);
+  if (scheduled) parts.push(`run ${scheduled.id} is due at ${scheduled.due}`);
   if (cap) parts.push(`${grams(cap.used_g)} of this ${cap.period}'s cap of ${grams(cap.grams)}`);
   return parts.join(" · ");
 }
@@ -50,7 +52,7 @@ function showRuns(runs) {
 async function showStatus() {
   const overview = await ask("/status"), chosen = byId("runs").value;
   run = chosen ? await ask(`/runs/${chosen}`) : overview.run;
-  if (changed("runs", [overview.run?.id, overview.queued])) showRuns(await ask("/runs"));
+  if (changed("runs", [overview.run?.id, overview.queued, overview.scheduled?.id])) showRuns(await ask("/runs"));
   if (overview.run) byId("runs").options[0].text = `Now: run ${overview.run.id}, ${overview.run.name}`;
   pill(run?.state ?? "", byId("state"));
   byId("activity").textContent = activity();
@@ -60,8 +62,8 @@ async function showStatus() {
   const offered = {
     runs: run,
     pause: has("running", "queued"),
-    resume: has("paused", "stopped", "failed"),
-    stop: has("running", "queued", "paused"),
+    resume: has("paused", "stopped", "failed", "scheduled"),
+    stop: has("running", "queued", "paused", "scheduled"),
     model: trained,
     report: trained && has("finished", "stopped", "failed"),
     board: true,

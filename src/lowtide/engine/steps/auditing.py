@@ -29,7 +29,7 @@ LARGEST_PANEL = 100
 
 def _is_new(books: Books, client: Client) -> bool:
     standing = books.state.standings[client.name]
-    return standing.audited_round is None and not standing.overruled
+    return standing.audited_round is None and not (standing.overruled or client.opaque)
 
 
 def _panel(books: Books, clients: Sequence[Client]) -> list[Client]:
@@ -39,6 +39,7 @@ def _panel(books: Books, clients: Sequence[Client]) -> list[Client]:
         client
         for client in clients
         if not (standings[client.name].overruled and standings[client.name].excluded)
+        and not client.opaque
         and books.has_charge(client, books.pricing.quote(client, "audit"))
     ]
     able.sort(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from lowtide.carbon import Grid
 from lowtide.engine import checks
 from lowtide.engine.books import Books, Commit
+from lowtide.engine.state import Phase
 from lowtide.errors import LowtideError
 from lowtide.messages import Client
 from lowtide.weights.model import Model
@@ -37,9 +38,13 @@ def commit(books: Books) -> Commit:
     return adopt(books, checks.model_from_client(books.payload(answers[0][0].job.id), books.layout.packing))
 
 
+def next_phase(books: Books) -> Phase:
+    return "probe" if books.methods.needs_probe else "train"
+
+
 def adopt(books: Books, model: Model) -> Commit:
-    wanted = books.methods.screen_needs_probe or books.methods.selector_needs_probe
-    books.state.phase = "probe" if wanted else "train"
+    books.state.opening = books.settings.run.score_initial_model
+    books.state.phase = "evaluate" if books.state.opening else next_phase(books)
     books.begin(model)
     books.state.first_digest = books.state.model_digest if books.methods.screen_audits else ""
     return Commit(keeper=books.keeper)

@@ -1,5 +1,6 @@
 """The built-in task: image classification from an .npz file, IDX files, class folders or Hugging Face."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -17,11 +18,18 @@ from lowtide.tasks.images.models import MODELS
 from lowtide.tasks.images.reading import Images, read_hub, read_images
 
 BUNDLED = Path(__file__).parents[2] / "data" / "fashion-mnist.npz"
+SITE = "{site}"
 
 
 def _data(images: Images, site: Site) -> tuple[TensorDataset, ...]:
     parts = site.share(images.train, images.test, groups=images.groups)
     return tuple(TensorDataset(torch.from_numpy(x), torch.from_numpy(y)) for x, y in parts)
+
+
+def _own_data(read: Callable[[str], Images], data: str, site: Site) -> tuple[TensorDataset, ...]:
+    if site.corruption:
+        raise LowtideError(f"fleet.corrupt needs pooled data, and task.data has {SITE}.")
+    return _data(read(data.replace(SITE, site.name)), Site(name=site.name))
 
 
 def _forward(model: torch.nn.Module, batch: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
@@ -55,14 +63,21 @@ def images(
     """
     if model.lower() not in MODELS:
         raise LowtideError(f"task.model: there is no model {model!r}. {suggest(model, MODELS)}")
-    found = _read(
-        data,
-        classes,
-        size,
-        config=config,
-        image_column=image_column,
-        label_column=label_column,
-        split_by=split_by,
+    columns = {"image_column": image_column, "label_column": label_column, "split_by": split_by}
+
+    def read(place: str) -> Images:
+        return _read(place, classes, size, config=config, **columns)
+
+    build = MODELS[model.lower()]
+    if SITE not in data:
+        found = read(data)
+        own = partial(build, found.train[0].shape[-1], found.classes)
+        return Task(model=own, data=partial(_data, found), forward=_forward, labels=found.names)
+    if not isinstance(classes, list):
+        raise LowtideError(f"With {SITE} in task.data, list the class folders' names in task.classes.")
+    return Task(
+        model=partial(build, 3, len(classes)),
+        data=partial(_own_data, read, data),
+        forward=_forward,
+        labels=[name.lower() for name in classes],
     )
-    build = partial(MODELS[model.lower()], found.train[0].shape[-1], found.classes)
-    return Task(model=build, data=partial(_data, found), forward=_forward, labels=found.names)

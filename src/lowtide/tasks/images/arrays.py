@@ -9,12 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lowtide import seeds
 from lowtide.site import Samples
 from lowtide.tensors import Array
 
 MOST_BYTES = 16 * 2**30
-TEST_SHARE = 0.1
 
 _NPZ_PARTS = [("x_train", "y_train"), ("x_test", "y_test")]
 _IDX_NAME = re.compile(r"(train|t10k|test).(images|labels).idx\d.ubyte(\.gz)?$", re.IGNORECASE)
@@ -23,12 +21,6 @@ _IDX_NAME = re.compile(r"(train|t10k|test).(images|labels).idx\d.ubyte(\.gz)?$",
 def check_size(size: int) -> None:
     if size > MOST_BYTES:
         raise ValueError(f"they take {size / 2**30:.0f} GiB, and the images task holds at most 16 GiB")
-
-
-def hold_out(count: int) -> tuple[Array, Array]:
-    """The training and test rows of a data set that has no test part: always the same tenth."""
-    test, train = np.split(seeds.generator(0, "test").permutation(count), [round(TEST_SHARE * count)])
-    return np.sort(train), np.sort(test)
 
 
 def read_npz(path: Path) -> list[Samples]:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from lowtide import holdout
 from lowtide.errors import LowtideError, blame, suggest
 from lowtide.site import Samples
-from lowtide.tasks.images.arrays import hold_out
 from lowtide.tasks.images.decoding import Selection, decoded
 from lowtide.tasks.images.folders import TEST_NAMES
 from lowtide.tensors import Array
@@ -115,7 +115,7 @@ def _train_and_test(splits: Any, label: str) -> list[Selection]:
     for test in (_labelled(splits[name], label) for name in TEST_NAMES if name in splits):
         if len(test[1]):
             return [(train, rows), test]
-    return [(train, rows[part]) for part in hold_out(len(rows))]
+    return [(train, rows[part]) for part in holdout.split(b"" for _ in rows)]
 
 
 def _pooled(selections: Sequence[Selection], column: str) -> list[Any]:

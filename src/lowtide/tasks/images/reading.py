@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lowtide import holdout
 from lowtide.errors import LowtideError
 from lowtide.site import Samples
 from lowtide.tasks.images import arrays, folders, hub
@@ -49,7 +50,7 @@ def _labels(y: Array, count: int) -> Array:
 
 
 def _hold_out(x: Array, y: Array) -> list[Samples]:
-    return [(x[rows], y[rows]) for rows in arrays.hold_out(len(y))]
+    return [(x[rows], y[rows]) for rows in holdout.split(x)]
 
 
 def _checked(raw: list[Samples], names: list[str], classes: int | list[str] | None) -> Images:
@@ -88,7 +89,7 @@ def _reading(place: Path | str) -> Iterator[None]:
 
 
 def read_images(path: Path, classes: int | list[str] | None = None, size: int | None = None) -> Images:
-    """With no test set of its own, a fixed tenth of the images is held out."""
+    """With no test set of its own, about a tenth of the images is held out."""
     if not path.exists():
         raise LowtideError(f"task.data: there is no file or folder {path}.")
     with _reading(path):
