@@ -1,4 +1,4 @@
-"""Lowtide as a user installs it, outside the checkout: with no PyTorch, with it, and beside other libraries."""
+"""Lowtide as a user installs it: with no PyTorch, with it, and beside other libraries."""
 
 import json
 import os

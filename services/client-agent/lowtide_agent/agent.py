@@ -69,6 +69,8 @@ class Agent:
 class _Service:
     """An agent's time with one coordinator."""
 
+    _model: ModelCopy
+
     def __init__(self, agent: Agent, route: Route, meter: metering.Metering | None) -> None:
         self._agent, self._route, self._meter = agent, route, meter
         self._take_on_worker()
@@ -97,7 +99,7 @@ class _Service:
     def _take_on_worker(self) -> None:
         self._packing = self._agent.worker.hello.task.layout.packing
         self._first_digest = self._agent.worker.model().digest()
-        self._model: ModelCopy = self._open_model()
+        self._model = self._open_model()
 
     def _reload(self, run_id: str) -> None:
         assert self._agent.reload is not None
