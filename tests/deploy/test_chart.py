@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.commands.conftest import until
+from tests.commands.test_docs import blocks
 from tests.deploy.conftest import needs, sh
 from tests.deploy.pods import Pods
 
@@ -128,6 +129,14 @@ def test_install_upgrade_rollback_and_uninstall(namespace):
 def test_wrong_values_are_refused(setting, words):
     refused = helm("template", "./k8s", f"--set={setting}", check=False)
     assert refused.returncode and words in refused.stderr
+
+
+@pytest.mark.kube
+def test_the_manuals_values_render():
+    rendered = helm("template", "./k8s", "--values=-", input=blocks("docs/kubernetes.md", "yaml")[0])
+    [pool] = (one for one in yaml.safe_load_all(rendered) if one and one["kind"] == "StatefulSet")
+    mounts = pool["spec"]["template"]["spec"]["containers"][0]["volumeMounts"]
+    assert {"/task/sites", "/var/lib/lowtide"} < {mount["mountPath"] for mount in mounts}
 
 
 @pytest.mark.docker

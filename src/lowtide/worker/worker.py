@@ -94,7 +94,7 @@ class Worker(BaseWorker):
         return report, *update
 
     def _evaluate(self, job: Job, may_go_on: Callable[[], bool]) -> Report:
-        """Shuffled, so that the score is fair even if it has to stop, and always alike, so that two compare."""
+        """Shuffled, so that a score is fair if it has to stop, and always alike, so that two compare."""
         order, sizes = seeds.generator(0, "order").permutation(len(self._heldout)), list[int]()
         batches = self._heldout.batches(job.batch_size, self._trainer.device, order)
         scores = self._trainer.score(_while(may_go_on, batches, sizes), self._metrics)
