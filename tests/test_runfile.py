@@ -145,7 +145,7 @@ def test_any_value_gives_settings_or_a_clear_error(key, value):
     except LowtideError as error:
         assert key.partition(".")[0] in str(error)
     else:
-        assert settings.record().keys() == Settings.model_fields.keys()
+        assert settings.record().keys() == Settings.model_fields.keys() - {"tracking"}
 
 
 def test_the_docs_list_every_key():

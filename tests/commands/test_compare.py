@@ -77,7 +77,7 @@ def test_arms_are_paired_resumed_and_charted(lowtide, regression, tmp_path):
     trials = [json.loads(path.read_text()) for path in tmp_path.glob("out/trials/*/trial.json")]
     (same,) = (trial for trial in trials if trial["summary"]["settings"] == alone["settings"])
     assert same["summary"] == alone
-    assert same["curve"][-1]["score"] == pytest.approx(alone["score"]["metrics"]["loss"])
+    assert same["curve"][-1]["score"] == pytest.approx(alone["score"]["metrics"]["error_kw"])
 
     with opened(tmp_path / "out/compare.html", 390) as page:
         page.wait_for_selector("#chart-2 .scatterlayer .trace")

@@ -64,7 +64,7 @@ def test_from_a_wheel_and_from_git(lowtide, tmp_path, redis_url):
     assert run("demo --json", run={"rounds": 6}).summary()["accuracy"] > 0.6
 
     pip("uninstall", "--yes", "lowtide")
-    pip("install", "--no-compile", f"lowtide[torch] @ git+{ROOT.as_uri()}", "flwr==1.42.0", "peft")
+    pip("install", "--no-compile", f"lowtide[torch] @ git+file://localhost{ROOT}", "flwr==1.42.0", "peft")
     assert run("demo --json", run={"rounds": 6}).summary()["accuracy"] > 0.6
 
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.utils.data import random_split
 
 from lowtide import Task
 from tests.engine.rig import running, w
@@ -28,7 +29,7 @@ def model():
 def test_only_the_adapters_are_moved_stored_and_exported(tmp_path, device):
     task = Task(
         model=model,
-        data=lambda site: blobs(site, 100),
+        data=lambda site: random_split(blobs(site, 190), [90, 100]),
         forward=lambda module, batch: (module(batch[0].bfloat16()), batch[1]),
         optimizer=lambda parameters: torch.optim.Adam(parameters, 0.01),
     )

@@ -104,7 +104,7 @@ def example(name):
         ("cifar10", cifar10, (20, 32, 32, 3), 20, 10),
         ("cifar100", cifar100, (20, 32, 32, 3), 20, 100),
         ("tiny-imagenet", tiny_imagenet, (20, 64, 64, 3), 20, 200),
-        ("femnist", femnist, (216, 28, 28, 1), 24, 62),
+        ("femnist", femnist, (217, 28, 28, 1), 23, 62),
     ],
 )
 def test_each_run_file_reads_its_data_set(hf, name, make, shape, heldout, classes):

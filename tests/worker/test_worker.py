@@ -70,7 +70,7 @@ def blobs(site, count=41):
 def classifier(*layers):
     return Task(
         model=lambda: nn.Sequential(nn.Linear(6, 8), *(layer() for layer in layers), nn.Linear(8, 2)),
-        data=blobs,
+        data=lambda site: random_split(blobs(site), [37, 4]),
     )
 
 

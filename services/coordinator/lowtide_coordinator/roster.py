@@ -64,7 +64,11 @@ class Roster:
 
     def terms_of(self, secret: str) -> Terms | None:
         terms = self._invitations.get(_hashed(secret))
-        return terms if terms and terms.uses > 0 and time.time() < terms.expires_s else None
+        return (
+            terms
+            if terms and (terms.uses > 0 or not terms.standing) and time.time() < terms.expires_s
+            else None
+        )
 
     def name_of(self, credential: str) -> str | None:
         name = self._names.get(_hashed(credential), "")
