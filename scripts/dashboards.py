@@ -8,7 +8,6 @@ from grafana_foundation_sdk.models.common import BigValueGraphMode, BigValueText
 from grafana_foundation_sdk.models.dashboard import (
     DashboardCursorSync,
     FieldColorModeId,
-    VariableOption,
     VariableRefresh,
 )
 
@@ -18,8 +17,8 @@ GRAMS, WATT_HOURS = "massg", "watth"
 
 
 def m(name: str, *labels: str) -> str:
-    """A metric of the chosen installation."""
-    return "lowtide_" + name + "{" + ", ".join(['namespace=~"$namespace"', *labels]) + "}"
+    """A metric of the chosen installation. Under compose there is no namespace, and the choice is empty."""
+    return "lowtide_" + name + "{" + ", ".join(['namespace="$namespace"', *labels]) + "}"
 
 
 def one(name: str, by: str = "") -> str:
@@ -160,9 +159,6 @@ def _dashboard(name: str, panels: list) -> str:
         .datasource(SOURCE)
         .query("label_values(lowtide_agents_online, namespace)")
         .refresh(VariableRefresh.ON_DASHBOARD_LOAD)
-        .include_all(True)
-        .all_value(".*")
-        .current(VariableOption(selected=True, text="All", value="$__all"))
     )
     board = (
         dashboard.Dashboard(f"Lowtide: {name}")
@@ -176,6 +172,7 @@ def _dashboard(name: str, panels: list) -> str:
             .type("dashboards")
             .tags(["lowtide"])
             .keep_time(True)
+            .include_vars(True)
             .placement(None)
         )
         .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))

@@ -146,21 +146,19 @@ def free_index(given: dict[str, Any]) -> Iterator[int]:
 
 
 def choose(given: dict[str, Any]) -> Choice:
-    invited, state = _invited(given), _state(given)
+    """With --secrets it is a deployment's, which gives every option each time, so none is remembered."""
+    invited, state, deployed = _invited(given), _state(given), "secrets" in given
     given = {key: value for key, value in given.items() if key not in ("join", "secrets", "state")}
     folder = enrolment.folder_of(state, name := _name(state, given))
-    texts = {"format": 1, "name": name, "run-file": Path("run.toml").absolute()} | _remembered(
-        folder / _OPTIONS
-    )
+    texts = {"format": 1, "name": name, "run-file": Path("run.toml").absolute()}
+    texts |= {} if deployed else _remembered(folder / _OPTIONS)
     if invited:
         texts |= {"coordinator": None} | ({"region": invited.region} if invited.region else {})
-    if (
-        "index" in given
-        and "region" not in texts | given
-        and (regions := _settings(texts | given).fleet.regions)
-    ):
-        texts["region"] = regions[given["index"] % len(regions)]
+    texts |= given
     try:
-        return Choice(Options.model_validate(texts | given), texts | given, folder, invited)
+        options = Options.model_validate(texts)
     except ValidationError as error:
         raise LowtideError(f"--{explain(error)}") from None
+    if options.index is not None and not options.region and (regions := options.settings().fleet.regions):
+        options.region = regions[options.index % len(regions)]
+    return Choice(options, texts, folder, invited)

@@ -17,7 +17,8 @@ groups:
         expr: >-
           (lowtide_feed_lag_seconds > 120)
           or (min without (region) (lowtide_feed_known) == 0)
-          or (up{job="lowtide-feed"} == 0)
+          or (max by (namespace, job) (present_over_time(up{job="lowtide-feed"}[1d]))
+              unless on (namespace, job) (up == 1))
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -45,7 +46,10 @@ groups:
           description: The run's ledger.csv names each client, and what was wrong with its update.
 
       - alert: LowtideCoordinatorDown
-        expr: up{job="lowtide-coordinator"} == 0
+        # A pod that cannot start has no `up` at all.
+        expr: >-
+          max by (namespace, job) (present_over_time(up{job="lowtide-coordinator"}[1d]))
+          unless on (namespace, job) (up == 1)
         for: 5m
         labels: { severity: critical }
         annotations:

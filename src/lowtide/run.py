@@ -209,6 +209,7 @@ class Run:
             self._start(grid, online)
             return None
         charged = [name for name in online if self._is_charged(name)]
+        self.engine.absences = dict.fromkeys({*online} - {*charged}, "its battery did not cover a job")
         planned = self._conditions.plan(self.engine, grid, charged, room, self.batteries)
         if isinstance(planned, Wait):
             if not planned.until_s and len(charged) < len(online):

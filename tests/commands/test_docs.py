@@ -91,7 +91,7 @@ def test_every_command_and_option_has_help():
 
 def test_links_between_pages_lead_somewhere():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)# ]*)#?([^)]*)\)", page.read_text()):
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)# ]*)#?([^) ]*)\)", page.read_text()):
             found = page.parent / target if target else page
             assert found.exists(), f"{page.name} links to {target}"
             titles = re.findall(r"^#+ (.*)", found.read_text(), re.MULTILINE) if anchor else []

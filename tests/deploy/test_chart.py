@@ -123,6 +123,7 @@ def test_install_upgrade_rollback_and_uninstall(namespace):
         ("coordinator.storge.size=1Gi", "storge"),
         ("pools.west.replicas=2", "region"),
         ("pools.west.region=CISO", "has no task"),
+        ("feed.source=watttime", "feed.regions"),
         ("startRun=true", "--set-file run="),
     ],
 )

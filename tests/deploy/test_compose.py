@@ -131,7 +131,7 @@ def test_every_dashboard_query_has_data_and_the_alerts_load(stack):
     for path in ROOT.glob("k8s/monitoring/dashboards/*.json"):
         for panel in json.loads(path.read_text())["panels"]:
             for target in panel["targets"]:
-                query = target["expr"].replace("$namespace", ".*").replace("$__rate_interval", "20s")
+                query = target["expr"].replace("$namespace", "").replace("$__rate_interval", "20s")
                 series = stack.query("query_range", query=query, start=now_s - 900, end=now_s, step=1)[
                     "result"
                 ]

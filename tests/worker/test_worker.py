@@ -132,7 +132,9 @@ def test_error_feedback_builds_on_the_committed_job_only(tmp_path):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_batchnorm_model_learns_and_loads_back(tmp_path, device):
-    task = classifier(lambda: nn.BatchNorm1d(8))
+    task = replace(
+        classifier(lambda: nn.BatchNorm1d(8)), data=lambda s: random_split(blobs(s, 137), [37, 100])
+    )
     # 37 samples in batches of 12 would leave a last batch of one.
     summary, state = train(tmp_path, task, rounds=6, device=device, training={"batch_size": 12})
     task.model().load_state_dict(state)

@@ -10,7 +10,7 @@ from contextlib import AbstractAsyncContextManager
 from starlette.types import ASGIApp
 
 from lowtide import addresses, files, secret_files
-from lowtide.carbon import TraceSource
+from lowtide.carbon import SourceUnavailable, TraceSource
 from lowtide.errors import LowtideError
 from lowtide.serving import Guard, is_token, serve_http, service_app
 from lowtide.units import format_time
@@ -54,7 +54,7 @@ async def serve(settings: FeedSettings, ready: Callable[[str], None]) -> None:
 
     try:
         async with _serving(app, address, settings) as bound, settings.supply.running():
-            await feed.start()
+            await feed.start(patient=settings.ready_file is not None)
             ready(f"{'http' if address.is_loopback else 'https'}://{bound}")
             while True:
                 files.flag(settings.ready_file, feed.is_publishing)
@@ -80,8 +80,8 @@ class _Feed:
     def is_publishing(self) -> bool:
         return self._problem is None
 
-    async def start(self) -> None:
-        """Publish once. The one fault worth waiting out is the lease of a feed that was killed."""
+    async def start(self, *, patient: bool) -> None:
+        """Publish once, after the lease of a killed feed has lapsed. If `patient`, wait for Redis too."""
         give_up_real_s = time.monotonic() + 2 * LEASE_S
         while True:
             try:
@@ -91,6 +91,13 @@ class _Feed:
                     raise LowtideError(f"A lease at {self._publisher.redis_name} never lapsed.") from None
                 self._problem = str(waiting)
                 await asyncio.sleep(_LEASE_POLL_S)
+            except SourceUnavailable as error:
+                if not patient:
+                    raise
+                if self._problem != (problem := str(error)):
+                    _log.warning("%s The feed keeps trying.", problem)
+                self._problem, give_up_real_s = problem, time.monotonic() + 3 * LEASE_S
+                await asyncio.sleep(1)
 
     async def tick(self) -> None:
         was_failing = self._problem is not None

@@ -56,12 +56,13 @@ class Board:
             )
 
     async def clients(self, run: int | None, search: str, state: ClientState | None, offset: int) -> Listing:
-        """Those of a run that has ended, or else the agents as they are now."""
+        """The agents as they are now, with their part in the run. Of an earlier run, only its clients."""
         async with self._turn:
             summary = await self._summary(run) if run else None
             dispatcher = self._scheduler.dispatcher_of(run) if run else None
             choice = dispatcher and dispatcher.run.engine.choice
-            agents = [] if summary and not dispatcher else await asyncio.to_thread(self._desk.agents)
+            earlier = summary and run != self._desk.present_run()
+            agents = [] if earlier else await asyncio.to_thread(self._desk.agents)
             explain = choice.explain if choice else lambda _: ""
             return listing(agents, summary.clients if summary else [], explain, search, state, offset)
 

@@ -29,15 +29,14 @@ class Desk:
         self._scheduler, self._catalogue, self._roster = scheduler, scheduler.catalogue, scheduler.roster
         self._lobby, self._identity, self._advertised = lobby, identity, advertised
 
+    def present_run(self) -> int | None:
+        """Or else the latest."""
+        begun = (r for r in self._catalogue.all() if not r.follows or r.started_from is not None)
+        latest = self._catalogue.queue() or sorted(begun, key=lambda record: -record.place)
+        return self._scheduler.active or (latest[0].id if latest else None)
+
     def overview(self) -> Overview:
-        queue, scheduled = self._catalogue.queue(), self._catalogue.scheduled()
-        begun = (
-            record
-            for record in self._catalogue.all()
-            if not record.follows or record.started_from is not None
-        )
-        latest = queue[0] if queue else max(begun, key=lambda record: record.place, default=None)
-        shown = self._scheduler.active or (latest.id if latest else None)
+        queue, scheduled, shown = self._catalogue.queue(), self._catalogue.scheduled(), self.present_run()
         return Overview(
             run=self.run(shown) if shown else None,
             queued=sum(record.id != shown for record in queue),

@@ -39,27 +39,32 @@ class Listing(BaseModel):
 def _state(agent: AgentView | None, client: ClientSummary | None) -> ClientState:
     if not agent:
         return "excluded" if client and client.excluded else "took part"
-    if agent.state == "revoked" or agent.in_run is None or agent.in_run == "waiting":
-        return "waiting" if agent.state == "online" and agent.in_run else agent.state
-    return agent.in_run
+    if agent.in_run in ("excluded", "refused") or (agent.in_run and agent.state == "online"):
+        return agent.in_run or agent.state
+    return agent.state
+
+
+def _why(agent: AgentView | None, client: ClientSummary | None, choice: str) -> str:
+    if agent and (agent.state == "revoked" or agent.in_run == "refused"):
+        return f"Refused: {agent.reason}" if agent.reason else ""
+    reason = agent.reason if agent and agent.in_run else client.reason if client else ""
+    if agent.in_run == "excluded" if agent and agent.in_run else client and client.excluded:
+        return f"Excluded: {reason}."
+    return choice or (reason and f"Kept: {reason}.")
 
 
 def _row(name: str, agent: AgentView | None, client: ClientSummary | None, choice: str) -> ClientRow:
-    state, known = _state(agent, client), agent or client
+    known = agent if agent and (agent.region or not client) else client
     assert known is not None
-    why = choice
-    if known.reason and (state in ("excluded", "refused") or not choice):
-        ruling = state if state in ("excluded", "refused") else "kept"
-        why = f"{ruling.capitalize()}: {known.reason.rstrip('.')}."
     return ClientRow(
         name=name,
-        state=state,
+        state=_state(agent, client),
         region=known.region,
         battery=agent.battery if agent else None,
         samples=known.samples,
         rounds=client.rounds if client else None,
         carbon=format_grams(client.carbon_g) if client else None,
-        why=why,
+        why=_why(agent, client, choice),
     )
 
 

@@ -143,7 +143,10 @@ async def serve(
     """Calls `ready` once agents can join. `first` is queued if the coordinator has never had a run."""
     async with _opened(options, watcher, ready) as scheduler:
         if first and not scheduler.catalogue.all():
-            scheduler.catalogue.add(await asyncio.to_thread(first.checked))
+            try:
+                scheduler.catalogue.add(await asyncio.to_thread(first.checked))
+            except LowtideError as error:
+                watcher.note(f"The first run is not queued. {error}")
         await scheduler.work_through_queue()
 
 

@@ -57,6 +57,7 @@ class Books:
         self._first_model = saved.first_model
         self.batteries: Mapping[str, Battery] = {}
         self.failures = Failures()
+        self.absences: dict[str, str] = {}  # why clients that are online are out of the step being planned
         self.choice: Choice | None = None  # of the latest round since the run was opened
         self.room_g = math.inf  # that the step being planned may reserve, whatever the budget has left
         self.step: dict[int, Entry] = {}

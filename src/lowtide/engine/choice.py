@@ -15,6 +15,7 @@ class Choice:
     round: int
     policy: str
     present: Collection[str]
+    absences: Mapping[str, str]  # of those that were online
     candidates: Mapping[str, Candidate]
     wanted: Collection[str]
     reasons: Mapping[str, str]  # the selector's
@@ -22,7 +23,7 @@ class Choice:
 
     def explain(self, name: str) -> str:
         if name not in self.present:
-            return f"Not in round {self.round}: it was away, short of charge, or waiting for an audit."
+            return f"Not in round {self.round}: {self.absences.get(name, 'it was not there when the round began')}."
         if not (client := self.candidates.get(name)):
             return f"Skipped in round {self.round}: its battery did not cover a job."
         waited = self.round - client.last_round
@@ -35,5 +36,9 @@ class Choice:
             return f"Chosen in round {self.round}{part}: {why} ({facts})."
         why = self.reasons.get(name, f"{self.policy} preferred others")
         if name in self.wanted:
-            why = "it was wanted, but the budget, the cap or the round's size left no room"
+            why = (
+                "it was wanted, but the budget or the cap left no room"
+                if self.jobs
+                else "too few jobs fitted the budget or the cap"
+            )
         return f"Skipped in round {self.round}: {why} ({facts})."

@@ -93,6 +93,7 @@ class Engine(Books):
         self.room_g = room.left_g if room else math.inf
         if room and not (clients := within(self, room, clients, grid)):
             return room.wait
+        self.absences |= dict.fromkeys({*present} - {c.name for c in clients}, "the cap had no room for it")
         if state.phase == "train":
             if hold := selecting.delay(self, clients, grid):
                 state.hold = hold
@@ -171,6 +172,7 @@ class Engine(Books):
         if panel:
             self.state.phase = "audit"
             return panel
+        self.absences |= dict.fromkeys(held_back, "it is waiting for an audit")
         present = set(online)
         for name, standing in self.state.standings.items():
             standing.away_rounds = 0 if name in present else standing.away_rounds + 1

@@ -7,7 +7,7 @@ export class SignedOut extends Error {}
 export const token = () => sessionStorage.getItem(KEY);
 
 export function signIn(linkOrToken) {
-  sessionStorage.setItem(KEY, encodeURIComponent(linkOrToken.trim().split("#").pop()));
+  sessionStorage.setItem(KEY, linkOrToken.trim().replace(/^(https?:[^#]*)?#/, "").replace(/[^ -~]/g, "?"));
 }
 
 export function signOut() {

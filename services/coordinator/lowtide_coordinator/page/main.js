@@ -52,7 +52,7 @@ function showRuns(runs) {
 async function showStatus() {
   const overview = await ask("/status"), chosen = byId("runs").value;
   run = chosen ? await ask(`/runs/${chosen}`) : overview.run;
-  if (changed("runs", [overview.run?.id, overview.queued, overview.scheduled?.id])) showRuns(await ask("/runs"));
+  if (changed("runs", [overview.run?.id, overview.queued, overview.scheduled?.id]) || troubles.showStatus) showRuns(await ask("/runs"));
   if (overview.run) byId("runs").options[0].text = `Now: run ${overview.run.id}, ${overview.run.name}`;
   pill(run?.state ?? "", byId("state"));
   byId("activity").textContent = activity();
@@ -120,6 +120,7 @@ function command(id, work) {
     target.disabled = true;
     await attempt(work, "command");
     target.disabled = false;
+    setTimeout(() => delete troubles.command, 8 * PAUSE_MS);
     await refresh();
   };
 }

@@ -36,8 +36,9 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
         round=view.round,
         policy=books.settings.selection.policy,
         present={client.name for client in clients},
+        absences=books.absences.copy(),
         candidates=offered,
-        wanted=steps,
+        wanted=set([*steps][: view.limit]),
         reasons=view.reasons,
         jobs={entry.job.client: entry for entry in books.step.values()},
     )
