@@ -46,10 +46,23 @@ def test_results_plot_convert_and_load_and_the_caller_is_left_as_it_was(simulate
 def test_a_run_stops_at_its_target_or_a_plateau_and_can_start_from_its_export(simulate):
     reached = simulate(run={"rounds": 200, "target": 0.9})
     assert reached.summary.ended_by == "target" and 3 < reached.summary.rounds < 8 and reached.score > 0.9
-    flat = simulate(run={"rounds": 200, "patience": 4, "target": 1.1})
+    flat = simulate(run={"rounds": 200, "patience": 4})
     assert flat.summary.ended_by == "plateau" and flat.summary.rounds < 60
+    with pytest.raises(lowtide.LowtideError, match="from 0 to 1"):
+        simulate(run={"target": 90})
     start = {"initial_model": str(reached.out / "model.safetensors"), "score_initial_model": True}
     assert simulate(run={"rounds": 1} | start).summary.contest.before == pytest.approx(reached.score)
+
+
+def test_a_module_is_left_alone_and_its_frozen_part_comes_back_with_the_rest(tmp_path):
+    net = nn.Sequential(nn.Linear(4, 8).requires_grad_(False), nn.Linear(8, 2))
+    before, options = net[1].weight.clone(), {"run": {"rounds": 2}, "fleet": {"clients": 2}, "workers": 1}
+    for name, model in {"module": net, "function": lambda: net}.items():
+        state = lowtide.simulate(
+            lowtide.Task(model=model, data=data), out=tmp_path / name, **options
+        ).state_dict()
+        assert torch.equal(net[1].weight, before) and not torch.equal(state["1.weight"], before)
+        assert state.keys() == net.state_dict().keys() and torch.equal(state["0.weight"], net[0].weight)
 
 
 def test_figures_reach_tensorboard_and_mlflow_once(tmp_path, monkeypatch):

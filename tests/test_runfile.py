@@ -156,3 +156,8 @@ def test_the_docs_list_every_key():
 def test_quantities_are_printed_in_a_fitting_unit():
     assert [units.format_grams(g) for g in (0, 0.0336, 150, 2500)] == ["0 g", "33.6 mg", "150 g", "2.5 kg"]
     assert [units.format_bytes(b) for b in (0, 999, 1_250_000)] == ["0 B", "999 B", "1.25 MB"]
+
+
+def test_a_tasks_secrets_stay_out_of_its_record():
+    record = Settings.model_validate({"task": {"hf_token": "s3", "API-KEY": "s3", "max_tokens": 9}}).record()
+    assert "s3" not in str(record) and record["task"]["max_tokens"] == 9

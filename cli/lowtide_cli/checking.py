@@ -16,10 +16,11 @@ from lowtide import fleet, initial_model, processes
 from lowtide.compression import Codings
 from lowtide.energy import PROFILES
 from lowtide.engine import checks
-from lowtide.errors import LowtideError
+from lowtide.errors import LowtideError, is_users
 from lowtide.flower import FlowerTask
 from lowtide.messages import Job, JobKind
 from lowtide.methods import load_methods
+from lowtide.preparation import prepare
 from lowtide.report.wording import metric_value
 from lowtide.settings import Settings
 from lowtide.site import Site
@@ -39,7 +40,7 @@ def _definitions(task: object) -> Iterator[str]:
                 file, line = inspect.getsourcefile(part), inspect.getsourcelines(part)[1]
             except (OSError, TypeError):
                 continue
-            if file and "-packages" not in file and not part.__module__.startswith("lowtide."):
+            if file and is_users(file):
                 yield f"\n    its {name} is at {file}, line {line}: {linecache.getline(file, line).strip()}"
 
 
@@ -57,7 +58,8 @@ class _Trial:
         self.task: object = None
 
     def _site(self) -> Site:
-        named = fleet.sites(self._settings) if self._settings.fleet.names or self._name else []
+        numbered = self._settings.fleet.names or self._name or isinstance(self.task, FlowerTask)
+        named = fleet.sites(self._settings) if numbered else []
         own = Site(name=self._name or socket.gethostname(), seed=self._settings.run.seed)
         return next((site for site in named if self._name in (None, site.name)), own)
 
@@ -144,3 +146,7 @@ def stages(settings: Settings, name: str | None, model: Path | None, device: str
             yield Finding(stage.__name__, "failed", _located(str(error), trial.task))
             return
         yield Finding(stage.__name__, "ok", text)
+    try:
+        prepare(settings, Path(), made_up=True).source.close()
+    except LowtideError as error:
+        yield Finding("run", "note", f"{error} That matters only where the run is held, and not to an agent.")

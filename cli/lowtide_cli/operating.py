@@ -1,13 +1,13 @@
 """The commands that operate a coordinator, over its REST API."""
 
 import json as json_module
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import typer
 
@@ -49,7 +49,9 @@ def submit(
         Path, typer.Argument(metavar="RUN.toml", help="The run file, or - for standard input.")
     ],
     overrides: Overrides = None,
-    name: Annotated[str | None, typer.Option(help="To know it by. [default: the file's]")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="To know it by. [default: the file's, or for run.toml its folder's]")
+    ] = None,
     every: Annotated[
         str | None,
         typer.Option(metavar="DURATION", help="Train again this often, such as 7d, from the best."),
@@ -77,11 +79,12 @@ def submit(
     )
     run_file = Path("run.toml") if piped else run_file
     runfile.parse(text, run_file, overrides or ())
+    folder = run_file.absolute().parent.name
     body = {
         "text": text,
         "path": str(run_file.absolute()),
         "overrides": overrides or [],
-        "name": name or run_file.stem[:100],
+        "name": name or (folder if run_file.stem == "run" and not piped else "")[:100] or run_file.stem[:100],
         "every": every,
         "start_from": start_from and start_from.lower(),
     }
@@ -146,30 +149,22 @@ def amend(
     _show(coordinator.ask("PATCH", _route(coordinator, run), body), showing.run, json)
 
 
-def _save_for_torch(path: Path) -> None:
-    from lowtide import processes
-
-    processes.require_torch()
-    import safetensors.torch
-    import torch
-
-    torch.save(safetensors.torch.load(path.read_bytes()), path)
-
-
 @app.command()
 def export(
     run: RunId = None,
     out: Annotated[
         Path | None,
         typer.Option(
-            metavar="PATH",
-            help="A folder, a file (.pt is for torch.load), or - for standard output. [default: here]",
+            metavar="PATH", help="A folder, a file (.pt is for torch.load), or - for standard output."
         ),
     ] = None,
     best: Annotated[bool, typer.Option("--best", help="The best model so far, and not the latest.")] = False,
     promoted: Annotated[
         bool, typer.Option("--promoted", help="Of the promoted run that has this run's name.")
     ] = False,
+    task: Annotated[
+        Path | None, typer.Option(metavar="RUN.toml", help="Add the frozen tensors, from this file's task.")
+    ] = None,
     file: Annotated[
         str,
         typer.Option(metavar="NAME", help="Another of the run's files, such as report.html or ledger.csv."),
@@ -179,26 +174,13 @@ def export(
     credential: Credential = None,
 ) -> None:
     """Fetch a run's model, even while it trains."""
-    from urllib.parse import quote
-
-    from lowtide import files
+    from lowtide_cli import exporting
 
     coordinator, name = Coordinator(state, credential), "best.safetensors" if best else file
-    target = (out or Path()) / name if out is None or out.is_dir() else out
-    piped = str(out) == "-"
-    if target.exists() and not (force or piped):
-        raise LowtideError(f"{target} is already there. Choose another --out, or add --force.")
     if promoted:
         run = coordinator.ask("GET", f"{_route(coordinator, run)}/promoted")["id"]
-    route = f"{_route(coordinator, run)}/files/{quote(name, safe='')}"
-    if piped:
-        return coordinator.download(route, sys.stdout.buffer)
-    with files.whole(target, durable=True) as partial:
-        with partial.open("wb") as copy:
-            coordinator.download(route, copy)
-        if name.endswith(".safetensors") and target.suffix.lower() in (".pt", ".pth"):
-            _save_for_torch(partial)
-    return typer.echo(target.absolute())
+    download = partial(coordinator.download, f"{_route(coordinator, run)}/files/{quote(name, safe='')}")
+    exporting.save(download, name, out or Path(), task, force=force)
 
 
 @app.command()

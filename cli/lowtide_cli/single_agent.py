@@ -1,11 +1,12 @@
 """The agent of `lowtide agent`: it enrols, remembers its options, and serves."""
 
+import gc
 from functools import partial
 from pathlib import Path
 
 import typer
 
-from lowtide import files, locks, processes
+from lowtide import files, locks, plugins, processes
 from lowtide.errors import LowtideError
 from lowtide_agent import enrolment
 from lowtide_agent.agent import Agent
@@ -30,12 +31,19 @@ def _worker(options: Options) -> Works:
     return worker
 
 
+def _worker_again(options: Options) -> Works:
+    settings = options.settings()
+    plugins.forget(settings.task.entry, settings.base)
+    gc.collect()
+    return _worker(options)
+
+
 def _agent(choice: Choice, ready_file: Path | None) -> Agent:
     options = choice.options
     gauge = equipment.gauge(options, _say)
     return Agent(
         worker=_worker(options),
-        reload=partial(_worker, options),
+        reload=partial(_worker_again, options),
         folder=choice.folder,
         note=_say,
         problem=_say,

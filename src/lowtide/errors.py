@@ -31,11 +31,16 @@ def reading(key: str) -> Iterator[None]:
         raise LowtideError(f"{key}: {error}.") from None
 
 
+def is_users(filename: str) -> bool:
+    """Whether a file of code is neither Python's, Lowtide's nor an installed library's."""
+    libraries = (sysconfig.get_path("stdlib"), str(Path(__file__).parent), "<")
+    return not filename.startswith(libraries) and "-packages" not in filename
+
+
 def _origin(error: BaseException) -> str:
     """The deepest line of the user's own code that the error passed through."""
-    libraries = (sysconfig.get_path("stdlib"), str(Path(__file__).parent), "<")
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if not frame.filename.startswith(libraries) and "-packages" not in frame.filename:
+        if is_users(frame.filename):
             return f" ({frame.filename}, line {frame.lineno})"
     return ""
 

@@ -1,8 +1,9 @@
 """Files that appear whole or not at all."""
 
 import errno
+import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -69,13 +70,18 @@ def flag(path: Path | None, raised: bool) -> None:
         path.touch() if raised else path.unlink(missing_ok=True)
 
 
-def write_tensors(path: Path, tensors: Tensors) -> None:
-    """As safetensors, with no copy in memory."""
+def write_tensors(path: Path, tensors: Tensors, frozen: Mapping[str, str] | None = None) -> None:
+    """As safetensors, with no copy in memory. `frozen` has the digests of the tensors that are left out."""
     with whole(path, durable=True) as partial:
         try:
-            safetensors.numpy.save_file(tensors, partial)
+            safetensors.numpy.save_file(tensors, partial, {"frozen": json.dumps(frozen)} if frozen else None)
         except safetensors.SafetensorError as error:
             raise OSError(errno.EIO, f"Cannot write {path}: {error}") from None
+
+
+def frozen_of(path: Path) -> dict[str, str]:
+    with safetensors.safe_open(path, "numpy") as file:
+        return dict(json.loads((file.metadata() or {}).get("frozen", "{}")))
 
 
 def copy_start(source: Path, target: Path, size: int, *, durable: bool) -> None:

@@ -30,6 +30,7 @@ def sites(settings: Settings) -> list[Site]:
             name=fleet.names[index] if fleet.names else f"client-{index:0{digits}}",
             index=index,
             count=fleet.clients,
+            made_up=True,
             seed=seed,
             alpha=fleet.alpha,
             corruption=fleet.corrupt if index in corrupt else None,

@@ -13,6 +13,8 @@ import numpy as np
 from lowtide.tensors import Array
 
 SHARE = 0.1
+_FEW_KINDS = 50
+_FEWEST_TO_SPARE_ONE = 5
 
 
 def _scrambled(values: Array) -> Array:
@@ -23,11 +25,14 @@ def _scrambled(values: Array) -> Array:
 
 
 def split(contents: Iterable[Any]) -> tuple[Array, Array]:
-    """The training rows and the held-out rows, given each sample's bytes. Equal samples are told apart."""
+    """The training rows and the held-out rows, given each sample's bytes."""
     keys = np.fromiter(map(zlib.crc32, contents), np.uint64)
-    order = np.argsort(keys, kind="stable")
-    repeats = np.empty_like(keys)
+    order, repeats = np.argsort(keys, kind="stable"), np.empty_like(keys)
     repeats[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    held = _scrambled(keys | (repeats + np.uint64(1)) << np.uint64(32)) < np.uint64(SHARE * 2**64)
+    # Copies of a sample stay together, unless there are too few kinds of sample to split.
+    repeats *= np.count_nonzero(repeats == 0) < _FEW_KINDS
+    draws = _scrambled(keys | (repeats + np.uint64(1)) << np.uint64(32))
+    least = draws.min() if len(draws) >= _FEWEST_TO_SPARE_ONE else np.uint64(0)
+    held = draws <= max(np.uint64(SHARE * 2**64), least)
     held &= not held.all()
     return np.flatnonzero(~held), np.flatnonzero(held)

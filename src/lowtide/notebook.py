@@ -1,21 +1,18 @@
 """`lowtide.simulate`: a simulation from Python, which leaves the calling process as it found it."""
 
-import gc
 import os
-import random
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from lowtide import files, processes, runfile, simulation
 from lowtide.engine import RoundRecord
 from lowtide.errors import LowtideError
 from lowtide.preparation import Setup, prepare
 from lowtide.report import wording
+from lowtide.restoring import restoring
 from lowtide.results import Results
 from lowtide.settings import Settings
 from lowtide.simulation import pools
@@ -67,26 +64,6 @@ def _settings(source: object, sections: Mapping[str, Mapping[str, Any]]) -> Sett
     return settings.at(path.parent) if path else settings.at(Path(), source)
 
 
-@contextmanager
-def _restoring() -> Iterator[None]:
-    import torch
-
-    folder, threads, generators = (
-        Path.cwd(),
-        torch.get_num_threads(),
-        (random.getstate(), np.random.get_state()),
-    )
-    try:
-        with torch.random.fork_rng(devices=range(torch.cuda.device_count() * torch.cuda.is_initialized())):
-            yield
-    finally:
-        os.chdir(folder)
-        torch.set_num_threads(threads)
-        random.setstate(generators[0])
-        np.random.set_state(generators[1])
-        gc.unfreeze()
-
-
 def _run(setup: Setup, watcher: _Lines, workers: int | None) -> None:
     import torch
 
@@ -118,6 +95,6 @@ def simulate(
         raise LowtideError(
             f"{out} already holds a run, perhaps of another task. Give another `out`, or none."
         )
-    with closing(setup.source), _restoring():
+    with closing(setup.source), restoring():
         _run(setup, _Lines(quiet=quiet), workers)
-    return Results(setup.out)
+    return Results(setup.out, settings)

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from lowtide.errors import LowtideError, blame, suggest
+from lowtide.errors import LowtideError, blame, is_users, suggest
 from lowtide.validation import explain
 
 
@@ -42,6 +42,16 @@ def find(name: str, *, key: str, builtin: Mapping[str, str], base: Path) -> Any:
         public = (name for name in vars(module) if not name.startswith("_"))
         raise LowtideError(f"{key}: {location} has no {attribute!r}. {suggest(attribute, public)}")
     return getattr(module, attribute)
+
+
+def forget(name: str, base: Path) -> None:
+    """Have the module that `name` is in, and the user's own under `base`, read again when next imported."""
+    for key, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        own = file.endswith(".py") and is_users(file) and Path(file).is_relative_to(base)
+        if key == name.rpartition(":")[0] or (own and not key.startswith(("lowtide", "__"))):
+            del sys.modules[key]
+    importlib.invalidate_caches()
 
 
 def call(

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from lowtide.errors import LowtideError, suggest
 from lowtide.report import folder, wording
 from lowtide.report.charts import charts
+from lowtide.restoring import restoring
+from lowtide.settings import Settings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -18,8 +20,8 @@ _CHARTS = "score", "score-by-carbon", "schedule", "carbon", "bytes", "screening"
 
 
 class Results:
-    def __init__(self, out: str | os.PathLike[str]) -> None:
-        self.out = Path(out).absolute()
+    def __init__(self, out: str | os.PathLike[str], settings: Settings | None = None) -> None:
+        self.out, self._settings = Path(out).absolute(), settings
         if not (self.out / folder.SUMMARY).exists():
             raise LowtideError(f"{out} holds no results. Name the folder of a run that has ended.")
         self.summary, self.rounds = folder.read_summary(self.out), folder.read_rounds(self.out)
@@ -30,9 +32,11 @@ class Results:
         return self.summary.score.metrics[self.summary.metric] if self.summary.score else None
 
     def state_dict(self, *, best: bool = False) -> dict[str, Tensor]:
-        import safetensors.torch
+        """With the task's frozen tensors too, if these results came from `simulate`."""
+        from lowtide.worker.exports import state_dict
 
-        return safetensors.torch.load((self.out / (folder.BEST if best else folder.MODEL)).read_bytes())
+        with restoring():
+            return state_dict(self.out / (folder.BEST if best else folder.MODEL), self._settings)
 
     def to_frame(self, of: Literal["rounds", "clients", "jobs"] = "rounds") -> Any:
         """A pandas data frame, with a row for each round, client or job."""

@@ -88,7 +88,7 @@ class Run:
                 self.summary: Summary = self._folder.write_results(self.store)
         finally:
             self.store.close()
-            self._tracking.close(self.status.round, self.engine.state.score)
+            self._tracking.close(self.engine.state)
 
     @property
     def started(self) -> bool:

@@ -1,6 +1,7 @@
 """The sections and keys of a run file, with their defaults and limits."""
 
 import math
+import re
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,8 @@ from lowtide.carbon.grid import MAX_GCO2_PER_KWH
 from lowtide.energy import PROFILES, NamedProfile
 from lowtide.errors import suggest
 from lowtide.messages import Name
+
+_SECRET_KEY = re.compile(r"(^|[_-])(token|secret|password|api[_-]?key)$", re.IGNORECASE)
 
 
 def _time(value: object) -> float:
@@ -273,10 +276,12 @@ class Settings(Section):
         return placed
 
     def record(self) -> dict[str, Any]:
-        """What makes a run what it is, to store and show. No address, which may hold a password."""
+        """What makes a run what it is, to store and show. It holds no secret, and no address that might."""
         record = self.model_dump(mode="json", exclude={"tracking"})
         if "://" in (self.carbon.source or ""):
             record["carbon"]["source"] = "redis"
+        for table in record.values():
+            table.update(dict.fromkeys(filter(_SECRET_KEY.search, table), "(hidden)"))
         return record
 
 

@@ -25,6 +25,7 @@ class Site:
     seed: int = 0
     alpha: float = 1.0
     corruption: Corruption | None = None
+    made_up: bool = False
     took_share: bool = field(default=False, init=False)
 
     def share(

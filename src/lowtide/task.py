@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +35,7 @@ class Metric:
 class Task:
     """`data` gives a site's map-style data set, or a pair of them: training and held-out."""
 
-    model: Callable[[], nn.Module]
+    model: Callable[[], nn.Module] | nn.Module
     data: Callable[[Site], Any]
     # (output, target) to each sample's loss, or their mean. The default is cross-entropy.
     loss: Callable[[Any, Any], Tensor] | None = None
@@ -71,4 +72,6 @@ def load_task(settings: Settings) -> Task | FlowerTask:
             f"task.entry: {section.entry} gives a {type(found).__name__}, not a lowtide.Task. "
             "Make one with Task(model=..., data=...)."
         )
+    if settings.given_task is not None and not hasattr(build := found.model, "state_dict"):
+        return replace(found, model=lambda: deepcopy(build()))  # It may give a module that its caller keeps.
     return found

@@ -20,6 +20,7 @@ def sizes(summary):
     return [client["samples"] for client in summary["clients"]]
 
 
+@pytest.mark.long
 def test_image_folders(simulated, lowtide):
     lowtide("examples/image-folders/make_sites.py", launcher=[sys.executable]).ends()
     summary = simulated("image-folders")
@@ -39,11 +40,13 @@ def test_regression_and_its_carbon_statement(simulated, tmp_path):
     assert sum(float(row["grams"]) for row in rows) == pytest.approx(summary["carbon_g"])
 
 
+@pytest.mark.long
 def test_selector(simulated, tmp_path):
     assert simulated("selector")["accuracy"] > 0.6
     assert max(float(j["gco2_per_kwh"]) for j in ledger(tmp_path / "out") if j["kind"] == "train") <= 250
 
 
+@pytest.mark.long
 def test_solar(simulated):
     summary = simulated("solar")
     assert summary["accuracy"] > 0.7 and summary["carbon_g"] == 0 < summary["energy_j"]

@@ -4,13 +4,12 @@ from lowtide.tensors import from_safetensors
 from tests.commands.conftest import until
 
 TASK = """
-from pathlib import Path
 import torch
 from torch.utils.data import TensorDataset
 from lowtide import Metric, Task
 
 def data(site):
-    count, sign = map(int, Path("data.txt").read_text().split())
+    from readings import count, sign
     x = torch.stack([torch.arange(count).sin(), torch.arange(count).cos()], 1)
     y = (x[:, 0] > 0).long()
     return TensorDataset(x, y if sign > 0 else 1 - y), TensorDataset(x[:50] * 0.9, y[:50])
@@ -22,6 +21,7 @@ RUN = '[task]\nentry = "task.py:task"\n[run]\nrounds = 3\nmin_clients = 1\n[carb
 
 
 def test_a_schedule_takes_new_data_and_promotes_only_a_better_model(office, lowtide, tmp_path):
+    (tmp_path / "readings.py").write_text("count, sign = map(int, open('data.txt').read().split())")
     for name, text in {"task.py": TASK, "run.toml": RUN, "data.txt": "100 1"}.items():
         (tmp_path / name).write_text(text)
     coordinator = office()
@@ -38,7 +38,7 @@ def test_a_schedule_takes_new_data_and_promotes_only_a_better_model(office, lowt
     assert (
         first["promotion"].startswith("Promoted") and coordinator.ask("GET", "/agents")[0]["samples"] == 200
     )
-    assert "run 2, run, at " in lowtide("status").ends().stdout
+    assert f"run 2, {tmp_path.name}, at " in lowtide("status").ends().stdout
 
     second = next_run(2, "400 1")
     assert second["promotion"].startswith("Promoted: from run 1")
@@ -48,8 +48,11 @@ def test_a_schedule_takes_new_data_and_promotes_only_a_better_model(office, lowt
     coordinator.kill()
     coordinator = office()
     assert next_run(3, "400 -1")["promotion"].startswith("Not promoted: from run 2")
-    assert "from run 2" in next_run(4, "not a number")["promotion"]
-    assert "ValueError" in agent.stderr and "as they were last loaded" in agent.stderr
+    (tmp_path / "data.txt").write_text("half written")
+    coordinator.ask("POST", "/runs/4/resume")
+    agent.says("ValueError.* It keeps trying")
+    (tmp_path / "data.txt").write_text("400 -1")
+    assert coordinator.ended(4)["promotion"].startswith("Not promoted: from run 2")
     lowtide("export --promoted").ends()
     exported, best = tmp_path / "model.safetensors", coordinator.state / "runs/2/model.safetensors"
     assert exported.read_bytes() == best.read_bytes() and from_safetensors(best.read_bytes())

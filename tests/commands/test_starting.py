@@ -38,8 +38,8 @@ def test_init_writes_a_task_that_checks_and_overwrites_nothing(lowtide, project)
             r"AttributeError.*task.py, line 20\)\n +20 \| return Tensor",
         ),
         (
-            "Linear(32, 2)",
-            "Linear(31, 2)",
+            "Linear(64, 2)",
+            "Linear(63, 2)",
             "load",
             r"shapes cannot.*\n +its model is at .*task.py, line 12: def",
         ),
@@ -78,8 +78,12 @@ def hosts():
             subprocess.run(["ip", "netns", "delete", name])
 
 
+@pytest.mark.long
 def test_six_commands_from_init_to_a_model_of_two_distant_agents(lowtide, project, hosts):
     hub, *sites = hosts
+    (task := project / "task.py").write_text(
+        task.read_text().replace("(2, 64)", "(2, 64).requires_grad_(False)")
+    )
     lowtide("coordinator --advertise 10.77.0.1", launcher=hub).says("Coordinator at")
     join = lowtide("token --region CAISO_PGE", launcher=hub).ends().stdout.strip()
     for name, site in zip("ab", sites, strict=True):
@@ -87,7 +91,8 @@ def test_six_commands_from_init_to_a_model_of_two_distant_agents(lowtide, projec
     progress = lowtide("submit run.toml --wait --json", launcher=hub).summary()["progress"]
     assert progress["score"]["clients"] == 2 and progress["score"]["metrics"]["accuracy"] > 0.9
 
-    lowtide("export --out model.pt", launcher=hub).ends()
+    assert "2 frozen tensors" in lowtide("export", launcher=hub).ends().stderr
+    lowtide("export --out model.pt --task run.toml", launcher=hub).ends()
     model = plugins.find("task.py:model", key="", builtin={}, base=project)()
     model.load_state_dict(torch.load(project / "model.pt"))
     assert model(torch.tensor([[0.0, 0.0], [2.0, 2.0]])).argmax(1).tolist() == [0, 1]

@@ -104,7 +104,7 @@ def test_the_run_finishes_through_a_kill_a_cut_and_a_restart(stack):
     assert run["state"] == "finished", run
     summary = stack.get("/runs/1/files/summary.json").json()
     assert summary["accuracy"] > 0.7 and summary["carbon_g"] <= summary["budget_g"]
-    assert summary["carbon_source"].startswith("unix://")
+    assert summary["carbon_source"].startswith("unix://") and summary["carbon_data"] == "bundled"
     assert {client["region"] for client in summary["clients"]} == {"CAISO_PGE", "CAISO_SCE"}
 
 

@@ -10,7 +10,7 @@ from lowtide import Site, Task
 
 
 def model() -> nn.Module:
-    return nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 2))
+    return nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 2))
 
 
 def data(site: Site) -> TensorDataset:

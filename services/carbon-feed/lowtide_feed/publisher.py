@@ -6,6 +6,7 @@ the same code fills a Redis that is new, came back empty or came back from an ol
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import cast
 from uuid import uuid4
 
@@ -92,6 +93,7 @@ class Publisher:
         (start_s, time_s), digest = self._supply.clock(found, real_s), self._supply.digest
         same = found and (found.digest, found.start_s) == (digest, start_s) and found.time_s <= time_s
         return FeedState(
+            source=Path(self._supply.trace.name).name,
             time_s=time_s,
             regions=sorted(trace.series),
             provenance=trace.provenance,

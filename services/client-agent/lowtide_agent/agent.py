@@ -28,6 +28,7 @@ from lowtide_agent.works import Works
 LINGER_S = 1.0
 SMALL_MODEL_BYTES = 1 << 20  # Its arrays are reused anyway.
 DISK_POLL_S = 2.0
+LONGEST_RELOAD_PAUSE_S = 300
 SPARE_DISK_BYTES = 1 << 20
 
 
@@ -102,12 +103,20 @@ class _Service:
         self._model = self._open_model()
 
     def _reload(self, run_id: str) -> None:
-        assert self._agent.reload is not None
-        self._loaded_for = run_id
-        try:
-            self._agent.worker = self._agent.reload()
-        except LowtideError as error:
-            self._agent.problem(f"{error} This run gets the task and the data as they were last loaded.")
+        """The old worker goes first, since a device may not have room for two."""
+        agent, said, self._loaded_for = self._agent, "", run_id
+        assert agent.reload is not None
+        del agent.worker, self._model
+        for tries in count():
+            try:
+                agent.worker = agent.reload()
+                break
+            except LowtideError as error:
+                self._connected = None
+                files.flag(agent.ready_file, False)
+                if said != (said := str(error)):
+                    agent.problem(f"{error} It keeps trying, and joins once that is mended.")
+            time.sleep(min(2 ** min(tries, 10), LONGEST_RELOAD_PAUSE_S))
         self._take_on_worker()
 
     def _visit(self) -> pb.Instruction | None:

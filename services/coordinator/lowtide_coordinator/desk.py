@@ -53,7 +53,8 @@ class Desk:
     def run(self, run: int) -> RunView:
         record, dispatcher = self._catalogue.get(run), self._scheduler.dispatcher_of(run)
         return RunView(
-            **record.model_dump(include={"id", "name", "error"}),
+            **record.model_dump(include={"id", "name"}),
+            error=retraining.explained(record),
             state="running" if record.state == "queued" and run == self._scheduler.active else record.state,
             submitted=format_time(record.submitted_s),
             folder=str(self._catalogue.folder_of(record)),
@@ -74,7 +75,11 @@ class Desk:
                 "This coordinator exits after its one run. For a queue, start it with no run file."
             )
         if isinstance(submission.start_from, int):
-            self._catalogue.get(submission.start_from)
+            source = self._catalogue.get(submission.start_from)
+            if not (source.pending or (self._catalogue.folder_of(source) / folder.MODEL).exists()):
+                raise Conflict(
+                    f"Run {source.id} has no model to start from. `lowtide runs` lists the others."
+                )
         return self._stirred(self._catalogue.add(await asyncio.to_thread(submission.checked)))
 
     def pause(self, run: int) -> RunView:

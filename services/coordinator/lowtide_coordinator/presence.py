@@ -12,8 +12,6 @@ from lowtide_coordinator.lobby import Hangup, Session
 
 # With no `min_clients`, a run starts once two agents are in and no other has come for this long.
 GATHERING_S = 5.0
-# It waits this long at most for agents that are loading their data. The rest join late.
-LOADING_S = 300.0
 
 
 class Presence:
@@ -65,6 +63,7 @@ class Presence:
         self._latest.pop(name, None)
         self._sleep_s.pop(name, None)
         self.expected.discard(name)
+        self.loading.discard(name)
         self.wake(name)
 
     def rest(self, name: str) -> None:
@@ -102,8 +101,8 @@ class Presence:
             return (
                 Wait(f"agents to reconnect ({online} of {wanted})") if online < wanted and patient else None
             )
-        if self.loading and now_s - self._opened_s < LOADING_S:
-            return Wait(f"agents to load their data ({len(self.loading)} to go)")
+        if self.loading and now_s - self._opened_s < self._settings.reconnect_timeout:
+            return Wait(f"agents to load their data ({min(self.loading)}, of {len(self.loading)})")
         wanted = self._min_clients or min(2, self._settings.clients_per_round)
         if online < wanted:
             refused = f", and {len(self.refused)} refused" if self.refused else ""

@@ -59,6 +59,14 @@ def wins(catalogue: Catalogue, run: int, status: Status) -> bool:
     return incumbent.id == record.started_from and bool(status.contest and status.contest.better)
 
 
+def explained(record: RunRecord) -> str | None:
+    """Its error, in the operator's terms if it is about a first model that they did not name."""
+    if record.error and record.started_from and "run.initial_model" in record.error:
+        advice = "If the model has changed, submit it under another --name."
+        return f"{record.error.replace('run.initial_model', f'run {record.started_from}')} {advice}"
+    return record.error
+
+
 def outcome(record: RunRecord) -> str | None:
     now = record.progress
     if not (record.state == "finished" and now and record.submission and record.submission.contends):

@@ -59,6 +59,7 @@ class Grid:
     weeks: Mapping[str, tuple[Floats, Floats]] = field(compare=False, repr=False)
     # A live provider's own forecasts, as rows of start, end and intensity.
     forecasts: Mapping[str, Floats] = field(default_factory=dict, compare=False, repr=False)
+    source: str = field(default="", compare=False)  # the provider or the file, if a feed passes it on
 
     def reading(self, region: str) -> Reading:
         """The region's reading. One that the source lacks is unknown, and priced high."""

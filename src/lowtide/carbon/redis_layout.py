@@ -30,6 +30,7 @@ class FeedState(_Versioned, frozen=True):
     regions: list[str]
     provenance: Provenance
     generation: str  # changes when the streams start afresh, which voids what readers have kept
+    source: str = ""
     digest: str  # of the trace, or of what a provider is asked for
     start_s: float
     forecasts: dict[str, list[tuple[float, float, float]]] = {}  # a provider's: start, end and intensity

@@ -54,7 +54,9 @@ class RedisSource:
     def grid(self, time_s: float) -> Grid:
         copy = self._copy = (self._copy and self._extend(self._copy)) or self._read_all()
         forecasts = {region: np.array(rows) for region, rows in copy.state.forecasts.items()}
-        return replace(grid_at(time_s, copy.series, copy.state.provenance), forecasts=forecasts)
+        return replace(
+            grid_at(time_s, copy.series, copy.state.provenance), forecasts=forecasts, source=copy.state.source
+        )
 
     def close(self) -> None:
         self._link.close()

@@ -23,7 +23,7 @@ class Choice:
 
     def explain(self, name: str) -> str:
         if name not in self.present:
-            return f"Not in round {self.round}: {self.absences.get(name, 'it was not there when the round began')}."
+            return f"Not in round {self.round}: {self.absences.get(name, 'it was away when that began')}."
         if not (client := self.candidates.get(name)):
             return f"Skipped in round {self.round}: its battery did not cover a job."
         waited = self.round - client.last_round

@@ -42,7 +42,9 @@ class Engine(Books):
         """Fix the budget in grams, and take the first model from `tensors` if there are any."""
         membership.keep_only(self, online)
         state, clients = self.state, self.named(online)
-        state.live = grid.provenance.origin == "live"
+        if state.task and state.task.metric == "accuracy" and (self.settings.run.target or 0) > 1:
+            raise LowtideError("run.target cannot be reached: accuracy runs from 0 to 1. Write 0.9 for 90%.")
+        state.carbon_data, state.live = grid.source, grid.provenance.origin == "live"
         self.settings = self.settings.when_live() if state.live else self.settings
         state.turn_rounds = max(1.0, len(clients) / self.settings.run.clients_per_round)
         membership.take_measure(self)

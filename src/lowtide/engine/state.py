@@ -170,6 +170,7 @@ class State(BaseModel):
     whole_g: float | None = None  # a budget of 100%
     usual_job_j: float | None = None  # the first clients' median, if they were enough to have one
     provenance: str = ""
+    carbon_data: str = ""  # the provider or the file behind a feed
     live: bool = False
     round: int = 0  # training rounds committed
     trained_rounds: int = 0  # those that had a usable update

@@ -60,10 +60,13 @@ class RunFolder:
 
     def write_models(self, store: Store) -> None:
         state, out = store.state(), self._setup.out
-        if state.task and state.model_digest:
-            files.write_tensors(out / MODEL, state.task.layout.with_aliases(store.model(state)))
-        if state.task and state.best:
-            files.write_tensors(out / BEST, state.task.layout.with_aliases(store.best_model(state)))
+        if not (state.task and state.model_digest):
+            return
+        layout = state.task.layout
+        frozen = {tensor.name: tensor.digest for tensor in layout.tensors if tensor.role == "frozen"}
+        files.write_tensors(out / MODEL, layout.with_aliases(store.model(state)), frozen)
+        if state.best:
+            files.write_tensors(out / BEST, layout.with_aliases(store.best_model(state)), frozen)
 
     def write_results(self, store: Store) -> Summary:
         from lowtide.report import statement

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -59,6 +60,7 @@ class Summary(Totals):
     start: str
     end: str
     carbon_source: str
+    carbon_data: str  # the provider or the file
     intensity_kinds: list[str]
     energy_kinds: list[str]
     methods: dict[str, str]
@@ -125,6 +127,7 @@ def summarise(setup: Setup, state: State, members: Iterable[Client], totals: Tot
         start=format_time(state.start_s),
         end=format_time(state.free_s),
         carbon_source=setup.source.name,
+        carbon_data=state.carbon_data or Path(setup.source.name).name,
         intensity_kinds=sorted({part.intensity_kind for part in parts}),
         energy_kinds=sorted({part.energy_kind for part in parts}),
         methods={

@@ -1,5 +1,7 @@
 """Copies each round's figures to TensorBoard or MLflow, from a thread, so that neither can hold a run up."""
 
+import re
+import textwrap
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -9,7 +11,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Protocol
 
-from lowtide.engine import RoundRecord, Score
+from lowtide.engine import RoundRecord, Score, State
 from lowtide.errors import LowtideError
 from lowtide.ledger import Totals
 from lowtide.settings import Settings
@@ -53,8 +55,8 @@ class Tracking:
                     for point in iter(queue.get, None):
                         sink.add(*point)
             except Exception as error:
-                # Not its text, which may repeat a password in the address.
-                note(f"tracking.{name} has stopped ({type(error).__name__}). Check its address.")
+                cause = re.sub(r"(?<=://)\S*@|(?<=password=)\S*", "", textwrap.shorten(str(error), 300))
+                note(f"tracking.{name} has stopped, and the run goes on. {type(error).__name__}: {cause}")
                 self._queues.remove(queue)
 
         for name in wanted(settings):
@@ -67,8 +69,9 @@ class Tracking:
             totals = record.model_dump(include=set(Totals.model_fields)) | {"clients": len(record.clients)}
             self._put((record.round, totals | _scores(record.score, "round")))
 
-    def close(self, rounds: int, final: Score | None) -> None:
-        self._put((rounds, _scores(final, "final")))
+    def close(self, state: State) -> None:
+        if state.phase == "done":
+            self._put((state.round, {"final/rounds": state.round} | _scores(state.score, "final")))
         self._put(None)
         for thread in self._threads:
             thread.join(LAST_CALL_S)

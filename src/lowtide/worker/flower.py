@@ -5,7 +5,6 @@ from numbers import Real
 
 import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from lowtide import seeds
 from lowtide.energy import TRAINING_PASSES
@@ -18,7 +17,7 @@ from lowtide.weights.model import Model
 from lowtide.worker.base import BaseWorker
 from lowtide.worker.flower_layout import describe
 from lowtide.worker.outbox import Reader, nothing
-from lowtide.worker.trainer import seed_everything
+from lowtide.worker.trainer import counting_flops, seed_everything
 from lowtide.worker.updates import encode_update
 
 _ROUND_KEYS = "server_round", "server-round", "current_round"
@@ -34,13 +33,13 @@ class FlowerWorker(BaseWorker):
         if site.corruption:
             raise LowtideError("fleet.corrupt cannot reach a Flower client's data. Leave it out.")
         seed_everything(seeds.derive(site.seed, "model"), device)
-        self._client = task.client(site)
+        self._client, self._in_percent = task.client(site), False
         # Only by fitting and evaluating does a Flower client say how much data it has.
         with blame("On its first try, the Flower client"):
             self._layout, self._first = describe(self._client)
-            heldout, scores = self._evaluate(self._first, 1)
-            with FlopCounterMode(display=False) as counter:
-                _, samples, _ = self._fit(self._first, 1)
+            with counting_flops() as counter:
+                trained, samples, _ = self._fit(self._first, 1)
+            heldout, scores = self._evaluate(trained, 1)
         size = sum(array.size for array in self._first.values())
         client = Client(
             name=site.name,
@@ -70,7 +69,11 @@ class FlowerWorker(BaseWorker):
 
     def _evaluate(self, tensors: Tensors, round_: int) -> tuple[int, dict[str, float]]:
         loss, samples, metrics = self._client.evaluate(*self._arguments(tensors, round_))
-        return int(samples), {"loss": float(loss)} | _numbers(metrics) if samples else {}
+        scores = {"loss": float(loss)} | _numbers(metrics) if samples else {}
+        self._in_percent |= scores.get("accuracy", 0) > 1
+        if self._in_percent and "accuracy" in scores:
+            scores["accuracy"] /= 100
+        return int(samples), scores
 
     def _fit(self, tensors: Tensors, round_: int) -> tuple[Tensors, int, dict[str, float]]:
         arrays, samples, metrics = self._client.fit(*self._arguments(tensors, round_))

@@ -29,6 +29,14 @@ def _is_state(arrays: Sequence[Array], state: Tensors) -> bool:
     return len(arrays) == len(state) and all(map(np.array_equal, arrays, state.values()))
 
 
+def _thawed(layout: Layout) -> Layout:
+    """`fit` may unfreeze anything. A buffer travels only when it has changed."""
+    thaw = {"role": "buffer", "digest": ""}
+    return Layout(
+        tensors=tuple(t.model_copy(update=thaw) if t.role == "frozen" else t for t in layout.tensors)
+    )
+
+
 def _numbered(arrays: Sequence[Array]) -> tuple[Layout, Tensors]:
     """Any vector might be a running variance, so those travel exactly, if there is anything else to train."""
     least = min(2, max((array.ndim for array in arrays if is_floating(array.dtype.name)), default=0))
@@ -53,7 +61,7 @@ def describe(client: Any) -> tuple[Layout, Tensors]:
     arrays = [np.asarray(array) for array in client.get_parameters({})]
     for module in _modules(client):
         if (state := _state(module)) and (not arrays or _is_state(arrays, state)):
-            return weights.layout_of(module), state
+            return _thawed(weights.layout_of(module)), state
     if not arrays:
         raise LowtideError("The Flower client holds no PyTorch module, so it needs a get_parameters method.")
     return _numbered(arrays)

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -69,6 +70,12 @@ def _plain_kernels() -> Iterator[None]:
             backend.enabled = enabled
 
 
+@contextmanager
+def counting_flops() -> Iterator[FlopCounterMode]:
+    with _plain_kernels(), FlopCounterMode(display=False) as counter:
+        yield counter
+
+
 def _sgd(parameters: list[nn.Parameter]) -> Optimizer:
     return torch.optim.SGD(parameters, lr=LEARNING_RATE, momentum=MOMENTUM)
 
@@ -96,7 +103,7 @@ class Trainer:
         """Build the model as it is before any training."""
         seed_everything(self._seed, self.device)
         with blame("The task's model function"):
-            model = self.task.model()
+            model = deepcopy(given) if isinstance(given := self.task.model, nn.Module) else given()
             if not isinstance(model, nn.Module):
                 raise LowtideError(f"The task's model function gave a {type(model).__name__}, not a module.")
             self.module = model.to(self.device)
@@ -110,7 +117,7 @@ class Trainer:
         """Try one batch, so a broken task fails at once. Gives the FLOPs per sample, and the metrics."""
         seed_everything(self._seed, self.device)  # Lazy modules draw their weights now.
         self.module.eval()
-        with _plain_kernels(), FlopCounterMode(display=False) as counter:
+        with counting_flops() as counter:
             output, target = self.forward(batch[0])
         size = sum(parameter.numel() for parameter in self.module.parameters())
         default = (

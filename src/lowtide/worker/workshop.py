@@ -1,13 +1,12 @@
 """From a run's settings to its clients' workers, whichever kind of task they name."""
 
 import os
-from collections.abc import Callable
-from functools import partial
 
 import torch
 
 from lowtide import allocator
 from lowtide.fleet import Member
+from lowtide.flower import FlowerTask
 from lowtide.settings import Settings
 from lowtide.task import Task, load_task
 from lowtide.worker.base import BaseWorker
@@ -23,11 +22,15 @@ class Workshop:
         os.chdir(settings.base)
         allocator.keep_freed_memory()
         self.task, self.device = load_task(settings), device_named(device)
-        self.worker: Callable[[Member], BaseWorker] = (
-            partial(Worker, Trainer(self.task, seed=settings.run.seed, device=device))
-            if isinstance(self.task, Task)
-            else partial(FlowerWorker, self.task, self.device)
+        self.trainer = (
+            Trainer(self.task, seed=settings.run.seed, device=device) if isinstance(self.task, Task) else None
         )
+
+    def worker(self, member: Member) -> BaseWorker:
+        if isinstance(self.task, FlowerTask):
+            return FlowerWorker(self.task, self.device, member)
+        assert self.trainer is not None
+        return Worker(self.trainer, member)
 
     @property
     def gpu_uuid(self) -> str | None:

@@ -1,0 +1,44 @@
+"""Saves a file that `lowtide export` fetches, and a model in the form that its name asks for."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+import typer
+
+from lowtide import files
+from lowtide.errors import LowtideError
+
+
+def _convert(path: Path, task: Path | None, *, pickled: bool) -> None:
+    from lowtide import processes, runfile
+
+    processes.require_torch()
+    import safetensors.torch
+    import torch
+
+    from lowtide.worker.exports import state_dict
+
+    state = state_dict(path, runfile.load(task) if task else None)
+    torch.save(state, path) if pickled else safetensors.torch.save_file(state, path)
+
+
+def save(
+    download: Callable[[BinaryIO], None], name: str, out: Path, task: Path | None, *, force: bool
+) -> None:
+    if str(out) == "-":
+        if task:
+            raise LowtideError("--task needs a file for --out, and not standard output.")
+        return download(sys.stdout.buffer)
+    target, is_model = (out / name if out.is_dir() else out).absolute(), name.endswith(".safetensors")
+    if target.exists() and not force:
+        raise LowtideError(f"{target} is already there. Choose another --out, or add --force.")
+    with files.whole(target, durable=True) as partial:
+        with partial.open("wb") as copy:
+            download(copy)
+        if is_model and not task and (frozen := files.frozen_of(partial)):
+            typer.echo(f"It leaves out {len(frozen):,} frozen tensors. --task RUN.toml adds them.", err=True)
+        if is_model and ((pickled := target.suffix.lower() in (".pt", ".pth")) or task):
+            _convert(partial, task, pickled=pickled)
+    return typer.echo(target)
