@@ -59,11 +59,19 @@ class Coordinator:
                     raise LowtideError(json.load(response)["detail"])
                 yield response
         except ssl.SSLCertVerificationError:
-            raise LowtideError(f"What answers at {address} is not the coordinator of {self._path}.") from None
+            raise LowtideError(
+                f"What answers at {address} is not the coordinator of {self._path}. "
+                "Copy its admin.json again."
+            ) from None
         except (ConnectionError, TimeoutError, socket.gaierror, ssl.SSLError, HTTPException) as error:
-            raise Unreachable(f"No coordinator answers at {address} ({error}).") from None
+            raise Unreachable(
+                f"No coordinator answers at {address} ({error}). "
+                "Check that it is running, and reachable from here."
+            ) from None
         except (ValueError, KeyError):
-            raise LowtideError(f"What answers at {address} is not a coordinator's REST API.") from None
+            raise LowtideError(
+                f"What answers at {address} is not a coordinator's REST API. Check what else has that port."
+            ) from None
 
     def _credential(self) -> tuple[addresses.Address, str, dict[str, str] | None]:
         # While the coordinator is down, another user's program could have its port and take the token.
@@ -77,7 +85,12 @@ class Coordinator:
             address = addresses.parse(found["local_address" if self._local else "address"])
             token, tls = found["token"], found["tls"]
         except (ValueError, KeyError, TypeError):
-            raise LowtideError(f"{self._path} is not a coordinator's admin.json.") from None
+            raise LowtideError(
+                f"{self._path} is not a coordinator's admin.json. Copy that from its --state folder."
+            ) from None
         if not (tls or address.is_loopback):
-            raise LowtideError(f"{self._path} is for plain HTTP, which is not safe beyond loopback.")
+            raise LowtideError(
+                f"{self._path} is for plain HTTP, which is not safe beyond loopback. "
+                "Start the coordinator with --http 0.0.0.0:PORT, and copy the file again."
+            )
         return address, token, tls

@@ -25,7 +25,9 @@ def connect(path: Path, version: int, schema: str, *, durable: bool) -> sqlite3.
         except sqlite3.DatabaseError as error:
             if is_disk_trouble(error):
                 raise
-            raise LowtideError(f"Cannot read {path}: {error}.") from None
+            raise LowtideError(
+                f"Cannot read {path}: {error}. Restore it from a backup, or choose another folder."
+            ) from None
         if found > version:
             raise LowtideError(
                 f"{path.parent} is in state format {found}, and this Lowtide reads up to {version}. "

@@ -109,5 +109,8 @@ def read_array(path: Path, size: int | None = None, offset: int = 0) -> Array:
         array = np.empty(os.fstat(file.fileno()).st_size if size is None else size, np.uint8)
         file.seek(offset)
         if file.readinto(array.data) != array.size:
-            raise LowtideError(f"{path} is shorter than it was when Lowtide wrote it.")
+            raise LowtideError(
+                f"{path} is shorter than it was when Lowtide wrote it. "
+                "Restore the folder from a backup, or start afresh."
+            )
     return array

@@ -17,7 +17,9 @@ def lock_folder(folder: Path) -> BinaryIO:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         lock.close()
-        raise LowtideError(f"Another Lowtide process is using {folder}.") from None
+        raise LowtideError(
+            f"Another Lowtide process is using {folder}. Stop that one, or choose another folder."
+        ) from None
     return lock
 
 

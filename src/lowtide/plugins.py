@@ -18,7 +18,7 @@ from lowtide.validation import explain
 def _import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"_lowtide_user_{path.stem}", path)
     if not path.is_file() or spec is None or spec.loader is None:
-        raise LowtideError(f"There is no file {path}.")
+        raise LowtideError(f"There is no file {path}. Paths start at the run file.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -19,7 +19,10 @@ def read(path: Path) -> str:
         with path.open(encoding="utf-8-sig") as file:
             return file.read(LARGEST_RUN_FILE + 1)
     except OSError as error:
-        raise LowtideError(f"Cannot read the run file {path}: {error.strerror}.") from None
+        raise LowtideError(
+            f"Cannot read the run file {path}: {error.strerror}. "
+            "Name another, or write one with `lowtide init`."
+        ) from None
     except UnicodeDecodeError:
         raise LowtideError(f"{path} is not UTF-8 text. A run file is TOML, saved as UTF-8.") from None
 

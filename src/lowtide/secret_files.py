@@ -24,7 +24,7 @@ def first_certificate(path: Path) -> str:
     pattern = f"{ssl.PEM_HEADER}.+?{ssl.PEM_FOOTER}"
     if match := re.search(pattern, path.read_text(errors="replace"), re.DOTALL):
         return f"{match[0]}\n"
-    raise LowtideError(f"{path} holds no certificate in PEM form.")
+    raise LowtideError(f"{path} holds no certificate in PEM form. Replace it with one.")
 
 
 def read_token(path: Path) -> str:

@@ -57,8 +57,12 @@ class Stack:
 
 
 @pytest.fixture(scope="module")
-def stack(engine, environment, images):
-    stack = Stack(engine, environment)
+def stack(engine, environment, images, tmp_path_factory):
+    """Its run gives a job up sooner than the two minutes that it takes to be sure that an agent has gone."""
+    (task := tmp_path_factory.mktemp("task")).chmod(0o755)
+    text = (ROOT / "compose/task/run.toml").read_text()
+    (task / "run.toml").write_text(text.replace("[run]", '[run]\njob_timeout = "20s"'))
+    stack = Stack(engine, environment | {"LOWTIDE_TASK": str(task)})
     try:
         stack.up()
         yield stack
@@ -96,7 +100,7 @@ def test_the_run_finishes_through_a_kill_a_cut_and_a_restart(stack):
     network = stack.engine.networks.get("lowtide-test_fleet")
     network.disconnect(agent, force=True)
     redis.restart()
-    stack.rounds_on(2)
+    stack.rounds_on(6)
     network.connect(agent)
     run = until(
         lambda: time.sleep(0.5) or ((run := stack.get("/runs/1").json())["state"] != "running" and run)

@@ -63,7 +63,10 @@ async def _download(service: Service, path: Path, progress: Progress) -> Trace:
 
 async def fetch_year(year: int, cache: Path, url: str | None, progress: Progress) -> Trace:
     if not (halves := _halves(year) if 1 <= year < 9999 else {}):
-        raise LowtideError(f"EIA has generation by fuel from July 2018 until now, and none for {year}.")
+        raise LowtideError(
+            f"EIA has generation by fuel from July 2018 until now, and none for {year}. "
+            "Choose another --year."
+        )
     service, traces = Service("EIA", url or URL, follows_redirects=True), []
     try:
         for name, end_s in halves.items():

@@ -88,7 +88,10 @@ class _Feed:
                 return await self._publish()
             except LeaseNotFree as waiting:
                 if time.monotonic() > give_up_real_s:
-                    raise LowtideError(f"A lease at {self._publisher.redis_name} never lapsed.") from None
+                    raise LowtideError(
+                        f"A lease at {self._publisher.redis_name} never lapsed. "
+                        "Delete lowtide:carbon:lease there."
+                    ) from None
                 self._problem = str(waiting)
                 await asyncio.sleep(_LEASE_POLL_S)
             except SourceUnavailable as error:

@@ -55,7 +55,10 @@ class ModelCopy:
                 self.digest, self._in_hand = "", None
                 self._download(job, fetch)
         if self.digest != job.model_digest:
-            raise LowtideError("The model that the coordinator sent does not match its hash.")
+            raise LowtideError(
+                "The model that the coordinator sent does not match its hash. "
+                "Check that both have the same version of Lowtide."
+            )
 
     def clear(self) -> None:
         for path in (self._path, *self._folder.glob("*.part")):

@@ -105,7 +105,7 @@ def _runs(router: APIRouter, desk: Desk) -> None:
     @router.patch("/runs/{run}")
     async def amend_run(run: RunId, amendment: Amendment) -> RunView:
         for name in sorted({*amendment.keep} & {*amendment.exclude}):
-            raise LowtideError(f"{name} cannot be both kept and excluded.")
+            raise LowtideError(f"{name} cannot be both kept and excluded. Choose one.")
         with reading("budget"):
             budget = None if amendment.budget is None else parse_budget(amendment.budget)
         kept = dict.fromkeys(amendment.keep, True) | dict.fromkeys(amendment.exclude, False)

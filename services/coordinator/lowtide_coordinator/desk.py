@@ -67,7 +67,7 @@ class Desk:
     def promoted(self, run: int) -> RunView:
         if found := retraining.promoted(self._catalogue, name := self._catalogue.get(run).name):
             return self.run(found.id)
-        raise NotFound(f"No run named {name!r} has finished yet.")
+        raise NotFound(f"No run named {name!r} has finished yet. Try again once one has.")
 
     async def submit(self, submission: Submission) -> RunView:
         if (active := self._scheduler.active) and self._catalogue.get(active).submission is None:
@@ -92,7 +92,7 @@ class Desk:
         if record.pending:
             raise Conflict(f"Run {run} is not paused. To resume another, give its number.")
         if record.state == "finished":
-            raise Conflict(f"Run {run} has finished.")
+            raise Conflict(f"Run {run} has finished. To train on from its model, submit with --from {run}.")
         if record.submission is None:
             raise Conflict(f"Run {run} was not submitted. To resume it, run the command that began it.")
         return self._stirred(self._catalogue.requeue(run))
@@ -120,7 +120,9 @@ class Desk:
                 lambda: self._scheduler.active != run or self._scheduler.dispatcher_of(run)
             )
         if not path.exists():
-            raise NotFound(f"Run {run} has no {name} yet.")
+            raise NotFound(
+                f"Run {run} has no {name} yet. Try again after a round, or for a report, once it has ended."
+            )
         return path
 
     def agents(self) -> list[AgentView]:

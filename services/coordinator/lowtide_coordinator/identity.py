@@ -78,5 +78,7 @@ def supplied(folder: Path, host: str) -> Identity:
             "Check --advertise, and that ca.crt begins with the root that signed it."
         ) from None
     except (ssl.SSLError, TypeError):
-        raise LowtideError(f"{key} is not the key of {chain} in PEM form, with no password.") from None
+        raise LowtideError(
+            f"{key} is not the key of {chain} in PEM form, with no password. Replace it."
+        ) from None
     return identity

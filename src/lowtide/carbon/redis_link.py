@@ -54,7 +54,9 @@ class RedisLink:
                 f"Another feed or a lost connection cut short a write to {self.name}."
             ) from None
         except (redis.ConnectionError, redis.TimeoutError) as error:
-            raise SourceUnavailable(f"Cannot reach Redis at {self.name}: {_cause(error)}.") from None
+            raise SourceUnavailable(
+                f"Cannot reach Redis at {self.name}: {_cause(error)}. Check that it is running."
+            ) from None
         except redis.InvalidResponse:
             raise LowtideError(f"The server at {self.name} is not Redis. Check the port.") from None
         except redis.RedisError as error:

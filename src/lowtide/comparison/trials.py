@@ -85,7 +85,10 @@ def _simulate(settings: Settings, out: Path) -> Trial:
     grams = [json.loads(line)["carbon_g"] for line in (out / ROUNDS).read_text().splitlines()]
     curve = [Point(**seen.model_dump(), carbon_g=grams[seen.round - 1]) for seen in read_observations(out)]
     if not curve:
-        raise LowtideError("The clients hold no data out, so there is no score to compare.")
+        raise LowtideError(
+            "The clients hold no data out, so there is no score to compare. "
+            "Have the task's data function give two data sets."
+        )
     return Trial(summary=summary, curve=curve)
 
 

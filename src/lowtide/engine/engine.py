@@ -220,7 +220,10 @@ class Engine(Books):
     def _spent(self, grid: Grid) -> Ending | None:
         clients = self.admitted(self.clients)
         if not clients:
-            raise LowtideError("The screen excluded every client, so there is nobody to train.")
+            raise LowtideError(
+                "The screen excluded every client, so there is nobody to train. "
+                "List some in screening.keep, or turn screening off."
+            )
         available_g = self.spendable_g(grid)
         return "budget" if self.cheapest_g(clients, grid, "low") > available_g else None
 
@@ -230,7 +233,7 @@ class Engine(Books):
                 f"The run reached the end of its {self.state.ended_by} without one usable update. "
                 + (
                     self.failures.latest
-                    or "No job fitted the budget or the batteries, or none reported back."
+                    or "No job fitted the budget or the batteries, or none reported back. See ledger.csv."
                 )
             )
         self.state.phase = "evaluate"

@@ -49,7 +49,10 @@ def drive(setup: Setup, pool: Executor, watcher: Watcher, *, observe: Collection
             run.join(hello.model_copy(update={"held_digest": known.held_digest}) if known else hello)
         while (jobs := run.advance(names)) is not None:
             if isinstance(jobs, Wait):
-                raise LowtideError(f"This run would wait for ever for {jobs.reason}.")
+                raise LowtideError(
+                    f"This run would wait for ever for {jobs.reason}. "
+                    "Change the run file so that it need not."
+                )
             observer.look(run, pool)
             _do_step(setup, run, jobs, pool, watcher)
         shutil.rmtree(setup.clients_folder, ignore_errors=True)

@@ -97,4 +97,7 @@ class Model(Mapping[str, Array]):
 
     def overflow(self, index: int) -> LowtideError:
         name = self.packing.tensor_at(index)
-        return LowtideError(f"This round would put NaN or infinity in {name!r}, so it was not committed.")
+        return LowtideError(
+            f"This round would put NaN or infinity in {name!r}, so it was not committed. "
+            "Lower the learning rate, or check your own aggregator."
+        )

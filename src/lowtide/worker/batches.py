@@ -77,9 +77,14 @@ def load_site(task: Task, site: Site) -> tuple[Rows, Rows]:
         )
         parts = [_all_rows(part, task, site) for part in (data if several else [data])]
     if len(parts) not in (1, 2):
-        raise LowtideError(f"The task's data function gave {len(parts)} data sets, not one or two.")
+        raise LowtideError(
+            f"The task's data function gave {len(parts)} data sets, not one or two. "
+            "Return the training set, or that and the held-out one."
+        )
     if not len(parts[0]):
-        raise LowtideError(f"The task's data function gave {site.name} no training samples.")
+        raise LowtideError(
+            f"The task's data function gave {site.name} no training samples. Check where it reads them from."
+        )
     if site.corruption and not site.took_share:
         raise LowtideError("fleet.corrupt has no effect unless the task's data function calls site.share().")
     if len(parts) == 2:

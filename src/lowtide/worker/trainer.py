@@ -105,7 +105,10 @@ class Trainer:
         with blame("The task's model function"):
             model = deepcopy(given) if isinstance(given := self.task.model, nn.Module) else given()
             if not isinstance(model, nn.Module):
-                raise LowtideError(f"The task's model function gave a {type(model).__name__}, not a module.")
+                raise LowtideError(
+                    f"The task's model function gave a {type(model).__name__}, not a module. "
+                    "Return an nn.Module."
+                )
             self.module = model.to(self.device)
 
     @cached_property

@@ -37,7 +37,10 @@ def _spec(names: list[str], tensor: Tensor) -> TensorSpec:
     dtype = str(tensor.dtype).removeprefix("torch.")
     trainable = isinstance(tensor, nn.Parameter) and tensor.requires_grad
     if dtype not in DTYPE_NAMES or (trainable and not tensor.is_floating_point()):
-        raise LowtideError(f"The model's tensor {names[0]!r} is {dtype}, which Lowtide cannot send.")
+        raise LowtideError(
+            f"The model's tensor {names[0]!r} is {dtype}, which Lowtide cannot send. "
+            "Convert it to a real or integer dtype."
+        )
     frozen = isinstance(tensor, nn.Parameter) and not trainable
     return TensorSpec(
         name=names[0],
@@ -54,7 +57,10 @@ def layout_of(module: nn.Module) -> Layout:
     tied: dict[Hashable, list[str]] = {}
     for name in sorted(state):
         if not isinstance(state[name], Tensor):
-            raise LowtideError(f"The model's state {name!r} is not a tensor, and Lowtide sends only tensors.")
+            raise LowtideError(
+                f"The model's state {name!r} is not a tensor, and Lowtide sends only tensors. "
+                "Keep it out of the state_dict."
+            )
         tied.setdefault(_identity(state[name]), []).append(name)
     try:
         return Layout(tensors=tuple(_spec(names, state[names[0]]) for names in tied.values()))

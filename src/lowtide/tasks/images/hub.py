@@ -51,7 +51,7 @@ def _location(name: str) -> str:
         return name
     folder = Path(name).expanduser().absolute()
     if not folder.is_dir():  # The library would go on to ask the hub for it.
-        raise LowtideError(f"task.data: there is no folder {folder}.")
+        raise LowtideError(f"task.data: there is no folder {folder}. Paths start at the run file.")
     return str(folder)
 
 
@@ -84,7 +84,9 @@ def _column(features: Mapping[str, Any], key: str, name: str | None, kind: type)
 
 def _plain(features: Mapping[str, Any], key: str, name: str) -> str:
     if not isinstance(features[name], (_library().ClassLabel, _library().Value)):
-        raise LowtideError(f"task.{key}: the column {name!r} does not hold one number or name for each row.")
+        raise LowtideError(
+            f"task.{key}: the column {name!r} does not hold one number or name for each row. Name another."
+        )
     return name
 
 
@@ -93,7 +95,7 @@ def _columns(features: Mapping[str, Any], source: Source) -> tuple[str, str, str
     library = _library()
     image = _column(features, "image_column", source.image_column, library.Image)
     if not isinstance(features[image], library.Image):
-        raise LowtideError(f"task.image_column: the column {image!r} does not hold pictures.")
+        raise LowtideError(f"task.image_column: the column {image!r} does not hold pictures. Name another.")
     label = _column(features, "label_column", source.label_column, library.ClassLabel)
     group = source.split_by and _plain(features, "split_by", _named(features, "split_by", source.split_by))
     return image, _plain(features, "label_column", label), group

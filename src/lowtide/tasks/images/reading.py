@@ -91,7 +91,7 @@ def _reading(place: Path | str) -> Iterator[None]:
 def read_images(path: Path, classes: int | list[str] | None = None, size: int | None = None) -> Images:
     """With no test set of its own, about a tenth of the images is held out."""
     if not path.exists():
-        raise LowtideError(f"task.data: there is no file or folder {path}.")
+        raise LowtideError(f"task.data: there is no file or folder {path}. Paths start at the run file.")
     with _reading(path):
         return _read(path, classes, size)
 
