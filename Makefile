@@ -3,6 +3,8 @@ PYTHON ?= python3
 TORCH_INDEX ?=
 TORCH := torch==2.13.0
 BIN := .venv/bin
+# Tests start hundreds of processes. With this set, each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test soak arm deploy lint protos pins
 

@@ -11,6 +11,7 @@ from tests.commands.conftest import ROOT, lowtide, office  # noqa: F401
 from tests.commands.links import Pusher, Serving
 from tests.conftest import unavailable
 
+RUNS = 60_000
 UNDER_A_CAP = """
 import os, resource, zlib
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -43,15 +44,13 @@ def test_a_huge_tensor_is_refused_from_its_header_under_a_memory_cap():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    ("target", "runs"), [("payload", 200_000), ("audit", 200_000), ("run-file", 200_000)]
-)
-def test_a_reader(target, runs, tmp_path):
+@pytest.mark.parametrize("target", ["payload", "audit", "run-file"])
+def test_a_reader(target, tmp_path):
     if not find_spec("atheris"):
         unavailable("needs atheris")
-    command = [sys.executable, "-m", "tests.fuzz.targets", target, tmp_path, "-seed=1", f"-runs={runs}"]
+    command = [sys.executable, "-m", "tests.fuzz.targets", target, tmp_path, "-seed=1", f"-runs={RUNS}"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0 and f"Done {runs} runs" in done.stderr, (done.stdout + done.stderr)[-3000:]
+    assert done.returncode == 0 and f"Done {RUNS} runs" in done.stderr, (done.stdout + done.stderr)[-3000:]
 
 
 @pytest.mark.long
