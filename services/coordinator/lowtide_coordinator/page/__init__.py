@@ -30,4 +30,5 @@ async def get_page() -> FileResponse:
 async def get_part(name: str) -> FileResponse:
     if name not in _FILES:
         raise NotFound("The page has no such file.")
-    return FileResponse(_FILES[name], headers=_HEADERS)
+    kept = {"Cache-Control": "max-age=86400"} if name == PLOTLY.name else {}
+    return FileResponse(_FILES[name], headers=_HEADERS | kept)

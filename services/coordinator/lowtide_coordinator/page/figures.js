@@ -5,6 +5,15 @@ import { bar, byId, changed, element } from "./elements.js";
 const OPTIONS = { responsive: true, displayModeBar: false };
 const CHARTS_ABOVE_CLIENTS = 3;
 const sections = new Map();
+let plotly;
+
+// It is most of the page's weight, so all else is shown first.
+function loadPlotly() {
+  const script = element("script", { src: "page/plotly.min.js" });
+  script.onload = () => sections.forEach(draw);
+  script.onerror = () => (plotly = script.remove());
+  return document.head.appendChild(script);
+}
 
 function barOf(title, progress) {
   if (title === "Rounds") return bar(progress.round / progress.rounds);
@@ -29,7 +38,8 @@ function showHeadlines(headlines, progress) {
 // A chart is drawn only while it is on the screen or near it.
 function draw(section) {
   const { chart, lastChild: plot } = section;
-  if (!section.near || !changed(section, chart)) return;
+  plotly ??= loadPlotly();
+  if (!window.Plotly || !section.near || !changed(section, chart)) return;
   if (!chart.data.length) Plotly.purge(plot);
   else Plotly.react(plot, structuredClone(chart.data), { ...structuredClone(chart.layout), uirevision: 1 }, OPTIONS);
 }
