@@ -4,7 +4,8 @@ import asyncio
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from lowtide import addresses, wire
 from lowtide.addresses import Address
 from lowtide.engine import Refused
-from lowtide.messages import Battery, Hello, Job, Name, Report
+from lowtide.messages import Battery, Hello, Job, Name, Report, TaskShape
 from lowtide.run import Arrival
 from lowtide.validation import explain
 from lowtide.wire import coordinator_pb2 as pb
@@ -75,6 +76,19 @@ def _battery(message: pb.JoinRequest | pb.Pulse | pb.Submission) -> Battery | No
     return wire.from_proto(message.battery, Battery) if message.HasField("battery") else None
 
 
+@lru_cache(maxsize=4)
+def _task(serialized: bytes) -> TaskShape:
+    return wire.from_proto(pb.TaskShape.FromString(serialized), TaskShape)
+
+
+def read_hello(message: pb.Hello) -> Hello:
+    """Agents of one task share its description, or memory would grow with the fleet times the tensors."""
+    fields = {name: getattr(message, name) for name in Hello.model_fields}
+    with suppress(ValidationError):  # The whole message's error says where.
+        fields["task"] = _task(message.task.SerializeToString())
+    return Hello.model_validate(fields, from_attributes=True)
+
+
 class Service(pb_grpc.CoordinatorServicer):
     def __init__(self, scheduler: Scheduler, lobby: Lobby) -> None:
         self._scheduler, self._roster, self._lobby = scheduler, scheduler.roster, lobby
@@ -91,7 +105,7 @@ class Service(pb_grpc.CoordinatorServicer):
             await context.abort(Code.RESOURCE_EXHAUSTED, "It has joined too often.")
         async with _answering(context):
             _check_protocol(request.protocol)
-            if (hello := wire.from_proto(request.hello, Hello)).client.name != name:
+            if (hello := read_hello(request.hello)).client.name != name:
                 raise Refused(f"Its credential is that of {name!r}.")
             session = Session(hello.client, request.instance[:64], _battery(request), request.loaded_for[:64])
         with self._lobby.visit(session):
