@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from statistics import quantiles
 
 from benchmarks.methods.bench import table
 from benchmarks.overhead import rig
@@ -44,6 +45,10 @@ def _probe_heartbeats(folder: Path, times_s: list[float], over: threading.Event)
         _probe(line.heartbeat, times_s, over)
 
 
+def _waits(times_s: list[float]) -> str:
+    return f"{1000 * quantiles(times_s, n=100)[-1]:.0f}, {1000 * max(times_s):.0f} ms"
+
+
 def measure(size: rig.Size, per_round: int) -> list[str]:
     over, probes = threading.Event(), {"status": [], "heartbeat": []}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
@@ -59,8 +64,7 @@ def measure(size: rig.Size, per_round: int) -> list[str]:
         finally:
             over.set()
     round_s = (marks[-1].time_s - marks[0].time_s) / (len(marks) - 1)
-    slowest = (f"{1000 * max(times_s):.0f} ms of {len(times_s):,}" for times_s in probes.values())
-    return [f"{round_s:.1f} s", f"{marks[-1].server_peak_mib:,.0f} MiB", *slowest]
+    return [f"{round_s:.1f} s", f"{marks[-1].server_peak_mib:,.0f} MiB", *map(_waits, probes.values())]
 
 
 def main() -> None:
@@ -75,8 +79,8 @@ def main() -> None:
             "In a round",
             "A round",
             "Peak memory",
-            "Slowest status",
-            "Slowest heartbeat",
+            "Status: 99%, slowest",
+            "Heartbeat",
         ],
         rows,
     )
