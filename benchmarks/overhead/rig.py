@@ -17,7 +17,7 @@ import psutil
 from lowtide_cli.asking import Coordinator, Unreachable
 
 ROOT = Path(__file__).parents[2]
-FLOWER = "flwr==1.42.0"
+FLOWER = "flwr==1.47.0"
 _QUIET_FLOWER = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",

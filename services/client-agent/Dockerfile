@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build --file services/client-agent/Dockerfile --tag lowtide-agent .
-ARG BASE=python:3.11-slim-bookworm
+ARG BASE=python:3.15-slim
 
 FROM $BASE AS build
 # Where pip finds wheels, if not in its usual index.
@@ -7,8 +7,8 @@ ARG PIP_INDEX_URL PIP_FIND_LINKS PIP_NO_INDEX PIP_TRUSTED_HOST
 ENV PATH=/opt/lowtide/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 COPY requirements/runtime.txt /tmp/
 RUN python3 -m venv /opt/lowtide && pip install --requirement /tmp/runtime.txt
-# For CUDA, name an index of CUDA builds. A Pi 4 needs TORCH=torch==2.9.1.
-ARG TORCH=torch==2.13.0 TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# For CUDA, name an index of CUDA builds. A Pi 4 needs TORCH=torch==2.9.1, on BASE=python:3.14-slim.
+ARG TORCH=torch==2.16.0 TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN pip install --index-url "$TORCH_INDEX" "$TORCH"
 COPY . /src
 RUN pip install --no-deps /src

@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build --file services/coordinator/Dockerfile --tag lowtide-coordinator .
-ARG BASE=python:3.11-slim-bookworm
+ARG BASE=python:3.15-slim
 
 FROM $BASE AS build
 # Where pip finds wheels, if not in its usual index.

@@ -60,11 +60,11 @@ def test_from_a_wheel_and_from_git(lowtide, tmp_path, redis_url):
     coordinator.waits_for("agents to join")
     coordinator.kill()
 
-    pip("install", "--no-compile", f"{wheel}[torch]", "torch==2.13.0")
+    pip("install", "--no-compile", f"{wheel}[torch]")
     assert run("demo --json", run={"rounds": 6}).summary()["accuracy"] > 0.6
 
     pip("uninstall", "--yes", "lowtide")
-    pip("install", "--no-compile", f"lowtide[torch] @ git+file://localhost{ROOT}", "flwr==1.42.0", "peft")
+    pip("install", "--no-compile", f"lowtide[torch] @ git+file://localhost{ROOT}", "flwr==1.47.0", "peft")
     assert run("demo --json", run={"rounds": 6}).summary()["accuracy"] > 0.6
 
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -21,9 +21,9 @@ def test_each_is_confined_and_checked_and_only_the_agent_has_torch(engine, image
 
 def test_the_jetson_image_leaves_the_vendors_torch_alone(engine, images, swaps):
     """NVIDIA's base cannot run here. This one's own Python has a module that stands in for PyTorch."""
-    vendor = f"""FROM {swaps.get("BASE", "python:3.11-slim-bookworm")}
-COPY --from={images}-agent /opt/lowtide/lib/python3.11/site-packages/numpy /opt/vendor/numpy
-COPY --from={images}-agent /opt/lowtide/lib/python3.11/site-packages/numpy.libs /opt/vendor/numpy.libs
+    vendor = f"""FROM {swaps.get("BASE", "python:3.15-slim")}
+COPY --from={images}-agent /opt/lowtide/lib/python3.*/site-packages/numpy /opt/vendor/numpy
+COPY --from={images}-agent /opt/lowtide/lib/python3.*/site-packages/numpy.libs /opt/vendor/numpy.libs
 RUN touch /opt/vendor/torch.py \\
     && echo /opt/vendor > $(python3 -c 'import site; print(site.getsitepackages()[0])')/vendor.pth
 """
