@@ -46,7 +46,7 @@ def _sample(model: Model, coding: Coding, *, delta: bool = True, buffers: bool =
     packing, rng = model.packing, np.random.default_rng(0)
     vector = None
     if delta:
-        vector = rng.standard_exponential(packing.size, packing.dtype)
+        vector = rng.standard_exponential(packing.size, np.float32).astype(packing.dtype, copy=False)
         vector[::2] *= -1
     floats = (name for name in packing.buffers if buffers and is_floating(model[name].dtype.name))
     before = {name: np.asarray(rng.lognormal(size=model[name].shape), model[name].dtype) for name in floats}

@@ -53,7 +53,7 @@ def _region(name: str, known: Sequence[str]) -> str:
 def members(settings: Settings, known_regions: Sequence[str]) -> list[Member]:
     """Regions and profiles are dealt in turn. With no regions named, the source's are shuffled."""
     fleet = settings.fleet
-    order = seeds.generator(settings.run.seed, "regions").permutation(len(known_regions))
+    order = seeds.generator(settings.run.seed, "regions").permutation(len(known_regions)).tolist()
     named = [_region(name, known_regions) for name in fleet.regions]
     regions = named or [known_regions[index] for index in order]
     supply = fleet.harvest or fleet.solar

@@ -31,7 +31,7 @@ def _joined(region: str, traces: Sequence[Trace]) -> Series:
     rows, origins = rows[order], origins[order]
     repeats = (np.abs(np.diff(rows, axis=0)) <= _ROUNDING_GCO2_PER_KWH).all(1)
     for index in np.flatnonzero((rows[1:, 0] < rows[:-1, 1]) & ~repeats)[:1].tolist():
-        names = " and ".join(traces[origin].name for origin in origins[index : index + 2])
+        names = " and ".join(traces[origin].name for origin in origins[index : index + 2].tolist())
         when = format_time(rows[index + 1, 0])
         raise LowtideError(f"{names} disagree about {region} at {when}. Import one of them, or trim it.")
     return Series.from_rows(np.delete(rows, np.flatnonzero(repeats) + 1, axis=0))

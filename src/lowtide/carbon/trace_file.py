@@ -43,7 +43,8 @@ def _cell(region: str) -> str:
 def _texts(values: Floats, spell: Callable[[float], str]) -> NDArray[np.object_]:
     """Values repeat, so each is spelled only once."""
     distinct, places = np.unique(values, return_inverse=True)
-    return np.array([*map(spell, distinct.tolist())], object)[places]
+    texts: NDArray[np.object_] = np.array([*map(spell, distinct.tolist())], object)[places]
+    return texts
 
 
 def write_trace(trace: Trace, path: Path) -> None:

@@ -67,7 +67,7 @@ class View:
 
     def shuffled(self) -> list[Candidate]:
         """The candidates in random order, so that a stable sort breaks ties fairly."""
-        return [self.candidates[index] for index in self.rng.permutation(len(self.candidates))]
+        return [self.candidates[index] for index in self.rng.permutation(len(self.candidates)).tolist()]
 
 
 class Selector(Protocol):

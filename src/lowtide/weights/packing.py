@@ -89,9 +89,9 @@ class Packing:
 
     def tensors(self, vector: Array, *, spectral: bool) -> Tensors:
         return {
-            name: (from_spectrum if spectral and name in self._spectral else np.reshape)(
-                vector[span], self.specs[name].shape
-            )
+            name: from_spectrum(vector[span], self.specs[name].shape)
+            if spectral and name in self._spectral
+            else vector[span].reshape(self.specs[name].shape)
             for name, span in self.spans.items()
         }
 

@@ -201,5 +201,5 @@ def _from_intensities(table: Table, chosen: Sequence[ValueHeading], hints: Hints
             if region in series:
                 raise table.error(f"two columns are for {region}. Keep one.")
             series[region] = rows.series(own, column[own], rows.columns[heading.place])
-    known = np.flatnonzero(~np.isnan(values).all(0))
+    known = np.flatnonzero(~np.isnan(np.array(values)).all(0))
     return Trace(table.path.name, series, _provenance(table, rows, known, chosen[0], publisher))

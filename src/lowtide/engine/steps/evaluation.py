@@ -16,7 +16,7 @@ from lowtide.messages import Client
 
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
     # If the grams do not cover everyone, a random order keeps the sample fair.
-    order = seeds.generator(books.settings.run.seed, "evaluation").permutation(len(clients))
+    order = seeds.generator(books.settings.run.seed, "evaluation").permutation(len(clients)).tolist()
     able = (c for index in order if (c := clients[index]).heldout_samples and books.pricing.is_credible(c))
     books.reserve(sorted(able, key=lambda c: not books.pricing.is_owed_evaluation(c)), "evaluate", grid)
 
