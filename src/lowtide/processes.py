@@ -1,5 +1,6 @@
 """Child processes that train for a made-up fleet: quick to start, one thread each, and never orphaned."""
 
+import atexit
 import gc
 import multiprocessing
 import os
@@ -34,6 +35,7 @@ def import_torch() -> None:
 
     gc.freeze()
     gc.enable()
+    atexit.register(gc.unfreeze)  # Or Triton, in the CUDA build, prints a list of leaks.
 
 
 @contextmanager

@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +36,13 @@ class Client(NumPyClient):
 """
 
 
+def lend_torch(packages):
+    """Unpacking its CUDA build again would take minutes, and 6 GB."""
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if re.match(r"torch|triton|cuda|nvidia(?!_ml_py)", path.name):
+            (packages / path.name).symlink_to(path)
+
+
 @pytest.mark.long
 def test_from_a_wheel_and_from_git(lowtide, tmp_path, redis_url):
     """One test, since each step adds to the same environment."""
@@ -60,6 +69,7 @@ def test_from_a_wheel_and_from_git(lowtide, tmp_path, redis_url):
     coordinator.waits_for("agents to join")
     coordinator.kill()
 
+    lend_torch(next(tmp_path.glob("venv/lib/python*/site-packages")))
     pip("install", "--no-compile", f"{wheel}[torch]")
     assert run("demo --json", run={"rounds": 6}).summary()["accuracy"] > 0.6
 

@@ -124,6 +124,19 @@ def test_down_and_up_keeps_its_state_and_scaling_adds_other_clients(stack):
     assert len({agent["samples"] for agent in agents}) == 5
 
 
+def test_a_revoked_agent_returns_only_with_a_new_join_token(stack):
+    def state():
+        time.sleep(0.5)
+        return stack.get("/agents").json()[-1]["state"]
+
+    stack.compose("exec -T coordinator lowtide agents --revoke client-04")
+    until(lambda: state() and "revoked" in stack.compose("logs agent"))
+    assert state() == "revoked"
+    assert "restart coordinator" in stack.compose("run --rm setup renew-join")
+    stack.compose("restart coordinator")
+    until(lambda: state() == "online")
+
+
 def test_every_dashboard_query_has_data_and_the_alerts_load(stack):
     # A cap is the one thing charted that the compose file does not set.
     stack.compose("stop coordinator")

@@ -70,8 +70,12 @@ def generator(site):
     return torch.Generator().manual_seed(site.index)
 
 
+# The PyTorch of a Pi or a Jetson still has TorchScript.
+BUILDS = [lambda model: model, *([torch.jit.script] if hasattr(torch.jit, "script") else [])]
+
+
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-@pytest.mark.parametrize("build", [lambda model: model, torch.jit.script], ids=["eager", "scripted"])
+@pytest.mark.parametrize("build", BUILDS)
 def test_a_regression_loses_shuffled_and_stuck_targets_but_keeps_large_ones(build):
     def data(site):
         x = torch.randn(300, 4, generator=generator(site)) * (4 if site.index == 2 else 1)

@@ -302,7 +302,7 @@ def test_a_task_that_raises_or_diverges_fails_its_job_and_pays_for_it(tmp_path):
     ("change", "message"),
     [
         ({"model": lambda: 3}, "gave a int, not a module"),
-        ({"model": lambda: nn.Linear(7, 2)}, "first batch, the task raised RuntimeError: mat1 and mat2"),
+        ({"model": lambda: nn.Linear(7, 2)}, "first batch, the task raised RuntimeError: .*mat1 and mat2"),
         ({"model": lambda: nn.Linear(6, 2).requires_grad_(False)}, "no trainable parameters"),
         ({"data": lambda site: open("absent.csv")}, "data function raised FileNotFoundError"),  # noqa: PTH123, SIM115
         ({"data": lambda site: DataLoader(blobs(site))}, "a DataLoader. It must give a map-style Dataset"),

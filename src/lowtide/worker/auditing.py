@@ -1,6 +1,7 @@
 """Takes an audit: forward passes over a sample of the training data, boiled down to a few figures."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,14 @@ def _labelled(output: Any, target: Any, size: int) -> tuple[Array, Array] | None
 
 def take_audit(trainer: Trainer, batches: Iterable[Batch]) -> Audit:
     losses, mismatched, labelled, roughness = [], [], [], [np.empty(0)]
-    # A TorchScript model takes no hooks, so its inputs go unseen.
-    watched = torch.nn.Identity() if isinstance(trainer.module, torch.jit.ScriptModule) else trainer.module
-    hook = watched.register_forward_pre_hook(lambda _, inputs: roughness.extend(map(_roughness, inputs[:1])))
     trainer.module.eval()
-    with hook, torch.no_grad():
+    with ExitStack() as hooks, torch.no_grad():
+        with suppress(RuntimeError):  # A TorchScript model takes no hooks, so its inputs go unseen.
+            hooks.enter_context(
+                trainer.module.register_forward_pre_hook(
+                    lambda _, inputs: roughness.extend(map(_roughness, inputs[:1]))
+                )
+            )
         for batch, size in batches:
             output, target = trainer.forward(batch)
             losses.append(per_sample(trainer.loss(output, target), size))
