@@ -71,5 +71,5 @@ pins: .venv/.dev
 
 .venv/.dev: .venv/.runtime requirements/dev.txt
 	@echo "Installing the test tools into .venv: about 300 MB (requirements/dev.txt)."
-	$(BIN)/pip install --quiet --requirement requirements/dev.txt
+	$(BIN)/pip install --quiet --no-compile --requirement requirements/dev.txt
 	@touch $@

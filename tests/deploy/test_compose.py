@@ -1,6 +1,7 @@
 """The project's own compose file, less Grafana, through one long life."""
 
 import json
+import math
 import re
 import time
 from contextlib import suppress
@@ -44,12 +45,20 @@ class Stack:
         return until(answer).raise_for_status()
 
     def rounds_on(self, more):
+        """Or until the run ends. It gives up only if a single round takes too long."""
+
         def now():
             time.sleep(0.2)
-            return ((self.get("/status").json()["run"] or {}).get("progress") or {}).get("round", 0)
+            run = self.get("/runs/1").json()
+            return (
+                (run["progress"] or {}).get("round", 0) if run["state"] in ("queued", "running") else math.inf
+            )
 
-        target = now() + more
-        until(lambda: now() >= target)
+        reached = until(now)  # A run has no progress while it is being opened.
+        target = reached + more
+        while reached < target:
+            reached = until(lambda before=reached: (latest := now()) > before and latest)
+        return reached
 
     def query(self, route, **parameters):
         answer = httpx.get(f"{self.prometheus}/{route}", params=parameters, trust_env=False)
@@ -58,13 +67,14 @@ class Stack:
 
 @pytest.fixture(scope="module")
 def stack(engine, environment, images, tmp_path_factory):
-    """Its run gives a job up sooner than the two minutes that it takes to be sure that an agent has gone."""
+    """Its run has no deadline to race, and gives a job up before it is sure that the agent has gone."""
     (task := tmp_path_factory.mktemp("task")).chmod(0o755)
     text = (ROOT / "compose/task/run.toml").read_text()
-    (task / "run.toml").write_text(text.replace("[run]", '[run]\njob_timeout = "20s"'))
+    (task / "run.toml").write_text(text.replace('deadline = "90h"', 'job_timeout = "20s"'))
     stack = Stack(engine, environment | {"LOWTIDE_TASK": str(task)})
     try:
         stack.up()
+        stack.compose("exec -T coordinator lowtide pause")
         yield stack
     finally:
         print(stack.compose("logs --tail 20"))
@@ -89,6 +99,7 @@ def test_it_is_confined_to_loopback_and_4_gib(stack):
 
 
 def test_the_run_finishes_through_a_kill_a_cut_and_a_restart(stack):
+    stack.compose("exec -T coordinator lowtide resume")
     stack.rounds_on(4)
     [coordinator], [redis], agent = (
         *map(stack.containers, ("coordinator", "redis")),
@@ -100,12 +111,10 @@ def test_the_run_finishes_through_a_kill_a_cut_and_a_restart(stack):
     network = stack.engine.networks.get("lowtide-test_fleet")
     network.disconnect(agent, force=True)
     redis.restart()
-    stack.rounds_on(6)
+    assert stack.rounds_on(6) < math.inf
     network.connect(agent)
-    run = until(
-        lambda: time.sleep(0.5) or ((run := stack.get("/runs/1").json())["state"] != "running" and run)
-    )
-    assert run["state"] == "finished", run
+    stack.rounds_on(math.inf)
+    assert (run := stack.get("/runs/1").json())["state"] == "finished", run
     summary = stack.get("/runs/1/files/summary.json").json()
     assert summary["accuracy"] > 0.7 and summary["carbon_g"] <= summary["budget_g"]
     assert summary["carbon_source"].startswith("unix://") and summary["carbon_data"] == "bundled"

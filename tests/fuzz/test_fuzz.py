@@ -49,7 +49,9 @@ def test_a_reader(target, tmp_path):
     if not find_spec("atheris"):
         unavailable("needs atheris")
     command = [sys.executable, "-m", "tests.fuzz.targets", target, tmp_path, "-seed=1", f"-runs={RUNS}"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, errors="replace")
+    # A process that is not forked from a small one inherits this one's peak memory, which the fuzzer limits.
+    shell = ["sh", "-c", '"$@"; exit', "sh"]
+    done = subprocess.run([*shell, *command], cwd=ROOT, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0 and f"Done {RUNS} runs" in done.stderr, (done.stdout + done.stderr)[-3000:]
 
 
