@@ -62,6 +62,7 @@ def test_a_changed_task_file_is_another_trial(regression, tmp_path):
     assert name() != before
 
 
+@pytest.mark.long
 def test_arms_are_paired_resumed_and_charted(lowtide, regression, tmp_path):
     line = "compare run.toml --arm oort,lowtide --out out --seeds"
     first = lowtide(f"{line} 1").ends()

@@ -50,6 +50,7 @@ def test_from_python(lowtide):
     assert re.search(r"Accuracy +(9\d|100)\.\d%", printed)
 
 
+@pytest.mark.long
 def test_a_task_and_a_selector_of_your_own(lowtide, tmp_path):
     (tmp_path / "my_task.py").write_text(blocks("docs/tasks.md", "python")[0])
     (tmp_path / "thrifty.py").write_text(blocks("docs/methods.md", "python")[0])

@@ -75,6 +75,7 @@ def test_a_taken_port(lowtide, line):
         assert f"{port}: address already in use" in error_of(lowtide(f"{line} {port} run.toml --out out"))
 
 
+@pytest.mark.long
 def test_a_task_that_does_not_import_can_be_mended_in_place(lowtide, tmp_path):
     (tmp_path / "mine.py").write_text("import torch\ntorch.nope\n")
     error = error_of(lowtide("up run.toml --out out", task={"entry": "mine.py:task"}))

@@ -14,6 +14,7 @@ from tests.commands.puppets import Puppet, exported, ledger
 from tests.engine.rig import w
 
 
+@pytest.mark.long
 def test_runs_queue_agents_go_from_one_to_the_next_and_history_stays(office, lowtide, tmp_path):
     coordinator = office()
     assert "Another Lowtide process is using" in lowtide("coordinator --listen 0 --http 0").ends(1).stderr

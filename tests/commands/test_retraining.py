@@ -1,5 +1,7 @@
 """Agents that outlive runs, schedules and promotion, on real processes."""
 
+import pytest
+
 from lowtide.tensors import from_safetensors
 from tests.commands.conftest import until
 
@@ -20,6 +22,7 @@ task = Task(model=lambda: torch.nn.Linear(2, 2), data=data, metrics=[loss])
 RUN = '[task]\nentry = "task.py:task"\n[run]\nrounds = 3\nmin_clients = 1\n[carbon]\nsource = "bundled"'
 
 
+@pytest.mark.long
 def test_a_schedule_takes_new_data_and_promotes_only_a_better_model(office, lowtide, tmp_path):
     (tmp_path / "readings.py").write_text("count, sign = map(int, open('data.txt').read().split())")
     for name, text in {"task.py": TASK, "run.toml": RUN, "data.txt": "100 1"}.items():

@@ -55,6 +55,7 @@ def findings(command, code=0):
     return {one["check"]: (one["state"], one["text"]) for one in json.loads(command.ends(code).stdout)}
 
 
+@pytest.mark.long
 def test_a_metered_site_on_a_contract(lowtide, office, plant, tmp_path):
     plant(INA219, board("Raspberry Pi 4 Model B"))
     coordinator = office()
@@ -76,6 +77,7 @@ def test_a_metered_site_on_a_contract(lowtide, office, plant, tmp_path):
     assert summary["idle_j"] > 0 and summary["saving"]["share_with_idle"] is not None
 
 
+@pytest.mark.long
 def test_a_battery_that_is_low_then_charges_then_falls_mid_job(lowtide, office, tmp_path):
     for name, text in {"solar.py": SOLAR, "falling.py": FALLING_TASK, "level": "0.2", "falls": ""}.items():
         (tmp_path / name).write_text(text)
