@@ -103,6 +103,8 @@ services:
     <<: *confined
     build: { context: ., dockerfile: services/client-agent/Dockerfile, args: *build-arguments }
     command: [agent, /task/run.toml, --any-index, --coordinator=coordinator:7300, --secrets=/secrets, --meter=off, --battery=off]
+    environment:
+      OMP_WAIT_POLICY: PASSIVE # They share the cores, so idle threads must not spin.
     deploy: { replicas: 4 }
     networks: [fleet]
     attach: false
