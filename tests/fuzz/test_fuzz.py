@@ -64,7 +64,7 @@ def test_the_rest_api(office, tmp_path):  # noqa: F811
     coordinator.ended()
     token = json.loads((coordinator.state / "admin.json").read_text())["token"]
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance,ignored_auth"
-    options = ["--seed=1", "--max-examples=20", f"--checks={checks}", "--request-timeout=30", "--no-color"]
+    options = ["--seed=1", "--max-examples=40", f"--checks={checks}", "--request-timeout=30", "--no-color"]
     options += ["--header", f"Authorization: Bearer {token}"]
     done = subprocess.run(
         [sys.executable, "-m", "schemathesis.cli", "run", f"{coordinator.url}/openapi.json", *options],
