@@ -9,7 +9,7 @@ from lowtide.comparison.results import Comparison
 from lowtide.comparison.trials import Point
 
 DOCS = Path(__file__).parents[2] / "docs"
-_COLOURS = ("#8d9aa0", "#0b7a75", "#d9682b")
+_COLOURS = ("#8d9aa0", "#0b7a75", "#d9682b", "#6b4fa1")
 
 
 def _save(figure: Figure, name: str) -> None:
@@ -24,7 +24,7 @@ def _save(figure: Figure, name: str) -> None:
 def _curves(panels: Mapping[str, Comparison], x: Callable[[Point], float], label: str) -> Figure:
     figure = Figure((min(11, 4.5 * len(panels)), 3.2), layout="constrained")
     for axes, (title, found) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
-        for arm, colour in zip(found.arms, _COLOURS, strict=True):
+        for arm, colour in zip(found.arms, _COLOURS[: len(found.arms)], strict=True):
             axes.plot([*map(x, arm.curve)], [100 * p.score for p in arm.curve], color=colour, label=arm.arm)
         best = 100 * max(arm.score.mean for arm in found.arms)
         axes.set(title=title, xlabel=label, ylim=(best - 25, best + 2))
