@@ -14,7 +14,7 @@ from lowtide.energy import Profile
 from lowtide.engine import Room, Wait
 from lowtide.screening.auto import Auto
 from lowtide.tensors import digest
-from tests.engine.rig import START_S, hello, running, w
+from tests.engine.rig import START_S, hello, running, w, write_trace
 
 FOUR = dict.fromkeys("abcd", 10)
 
@@ -190,6 +190,21 @@ def test_the_first_model_is_the_one_that_most_clients_build(tmp_path, declares, 
             assert ("declared" if sends == 7 else "NaN") in entry.detail
         (job,) = rig.run.advance(online)
         assert job.client == "b" and rig.answer(job, payload=snapshot(1)).outcome == "accepted"
+
+
+@pytest.mark.parametrize(
+    ("builds", "source"),
+    [("1111", "d"), ("1112", "c"), ("1122", "b"), ("1234", "a")],
+    ids=["all agree", "the cheapest differs", "two against two", "none agree"],
+)
+def test_cost_decides_who_sends_the_first_model_but_not_which_it_is(tmp_path, builds, source):
+    write_trace(tmp_path, {"coal": lambda hour: 900, "wind": lambda hour: 10})
+    fleet = {"a": ("coal", 1), "b": ("wind", 1), "c": ("coal", 1000), "d": ("wind", 1000)}
+    with running(tmp_path, w(1), {}) as rig:
+        for (name, (region, mbit_s)), built in zip(fleet.items(), builds, strict=True):
+            greeting = hello(name, w(1), region=region, profile=Profile(watts=100, gflops=3, mbit_s=mbit_s))
+            rig.run.join(greeting.model_copy(update={"first_digest": digest(built.encode())}))
+        assert [job.client for job in rig.run.advance(set(fleet))] == [source]
 
 
 def test_a_broken_client_left_alone_makes_the_run_wait_for_the_others(tmp_path):

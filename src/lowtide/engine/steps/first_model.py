@@ -26,8 +26,16 @@ def check(books: Books, name: str, snapshot: bytes) -> None:
 
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
     agreement, standings, failed = _agreement(books), books.state.standings, books.failures.clients
-    clients = sorted(clients, key=lambda c: (c.name in failed, -agreement[standings[c.name].first_digest]))
-    books.reserve(clients, "snapshot", grid, limit=1)
+    digests = dict.fromkeys(standings[client.name].first_digest for client in clients)
+    places = {digest: place for place, digest in enumerate(digests)}
+
+    def turn(client: Client) -> tuple[bool, int, int, float]:
+        """A cost is the client's own claim, so it only decides among those that must send the same model."""
+        digest = standings[client.name].first_digest
+        cost_g = books.pricing.cost_g(client, "snapshot", grid) if digest else 0.0
+        return client.name in failed, -agreement[digest], places[digest], cost_g
+
+    books.reserve(sorted(clients, key=turn), "snapshot", grid, limit=1)
     if not books.step:
         raise LowtideError("The budget does not cover fetching the first model. Raise carbon.budget.")
 
