@@ -13,7 +13,6 @@ from lowtide.tensors import Array, from_safetensors, to_safetensors
 LEAST_IN_CLASS = 3
 MOST_CLASSES = 64
 MOST_DIMENSIONS = 16
-LARGEST_AUDIT = 1024 + MOST_CLASSES * (16 + 4 * MOST_DIMENSIONS)
 
 _FIGURES = ("loss", "loss_error", "mismatched_loss", "roughness")
 
@@ -53,6 +52,12 @@ class Audit:
             raise ValueError("its audit's classes do not add up")
         figures = {name: float(found[name]) for name in _FIGURES}
         return cls(**figures, classes=classes, counts=counts, centres=centres)
+
+
+def largest_audit(logits: int) -> int:
+    """Its most bytes. There is always room for two classes, which a model's one output can stand for."""
+    logits = max(logits, 2)
+    return 1024 + min(logits, MOST_CLASSES) * (16 + 4 * min(logits, MOST_DIMENSIONS))
 
 
 def as_points(logits: Array) -> Array:

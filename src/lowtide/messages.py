@@ -34,6 +34,7 @@ class Client(Message):
     samples: int = Field(gt=0, le=10**12)
     heldout_samples: int = Field(ge=0, le=10**12)
     flops_per_sample: float = Field(gt=0, le=1e18)  # of one forward pass
+    logits: int = Field(0, ge=0, le=10**12)  # a classifier's outputs, which bound the size of an audit
     overhead_flops: float = Field(0.0, ge=0, le=1e18)  # the work that a job takes however short it is
     meter: Annotated[str, Field(max_length=100), AfterValidator(_printable)] = ""  # empty if it has none
     sleep_s: float = Field(0.0, ge=0, le=1e9)  # how long its agent may hang up for between jobs

@@ -32,6 +32,7 @@ def test_regression_and_its_carbon_statement(simulated, tmp_path):
     summary = simulated("regression")
     assert summary["accuracy"] is None and summary["score"]["metrics"]["error_kw"] < 0.8
     assert len(set(sizes(summary))) == 6 and not summary["excluded"]
+    assert not any("not judged" in client["reason"] for client in summary["clients"])
     rows = list(csv.DictReader((tmp_path / "out/statement.csv").read_text().splitlines()))
     for row in rows:
         jobs = [job for job in ledger(tmp_path / "out") if job["client"] == row["site"]]

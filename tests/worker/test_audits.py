@@ -7,7 +7,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from lowtide import Task
-from lowtide.audit import LARGEST_AUDIT, Audit, as_points, by_class
+from lowtide.audit import Audit, as_points, by_class, largest_audit
 from lowtide.messages import Job
 from lowtide.screening.auto import Auto
 from lowtide.settings import Corruption
@@ -35,9 +35,9 @@ def excluded(task, snapshot, sites):
     for index, site in enumerate(sites):
         one = worker(task, str(index), index=index, **site)
         samples = min(256, one.hello.client.samples)
-        audits[index] = Audit.from_bytes(
-            one.run(job("audit", audit_samples=samples), snapshot, nothing).payload, samples
-        )
+        payload = one.run(job("audit", audit_samples=samples), snapshot, nothing).payload
+        assert len(payload) <= largest_audit(one.hello.client.logits) < 3 * len(payload)
+        audits[index] = Audit.from_bytes(payload, samples)
     verdicts = Auto().review({str(index): audit for index, audit in audits.items()}, set(), {})
     assert len(verdicts) == len(sites)
     return {int(name): verdict.reason for name, verdict in verdicts.items() if not verdict.keep}
@@ -123,4 +123,4 @@ def test_an_audit_leaves_out_tiny_classes_and_has_a_bounded_size():
     parts = by_class(as_points(np.random.default_rng(0).normal(size=(len(labels), 200))), labels)
     assert 0 not in parts["classes"] and parts["centres"].shape == (64, 16)
     audit = Audit(loss=1, loss_error=1, mismatched_loss=1, roughness=1, **parts)
-    assert len(audit.to_bytes()) <= LARGEST_AUDIT
+    assert len(audit.to_bytes()) <= largest_audit(200)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from lowtide import seeds
-from lowtide.audit import LARGEST_AUDIT
+from lowtide.audit import largest_audit
 from lowtide.carbon.grid import Grid
 from lowtide.compression import Codings
 from lowtide.engine import downlink
@@ -205,7 +205,7 @@ class Pricing:
             most_steps = screening.probe_training_samples // min(training.batch_size, client.samples)
         uploads = {
             "snapshot": self._snapshot_bytes,
-            "audit": LARGEST_AUDIT,
+            "audit": largest_audit(client.logits),
             "train": self._largest(self._usual_up),
         }
         return Job(

@@ -246,6 +246,7 @@ class Client(_message.Message):
     OVERHEAD_FLOPS_FIELD_NUMBER: _builtins.int
     METER_FIELD_NUMBER: _builtins.int
     OPAQUE_FIELD_NUMBER: _builtins.int
+    LOGITS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     region: _builtins.str
     samples: _builtins.int
@@ -255,6 +256,7 @@ class Client(_message.Message):
     overhead_flops: _builtins.float
     meter: _builtins.str
     opaque: _builtins.bool
+    logits: _builtins.int
     @_builtins.property
     def profile(self) -> Global___Profile: ...
     def __init__(
@@ -270,10 +272,11 @@ class Client(_message.Message):
         overhead_flops: _builtins.float = ...,
         meter: _builtins.str = ...,
         opaque: _builtins.bool = ...,
+        logits: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flops_per_sample", b"flops_per_sample", "heldout_samples", b"heldout_samples", "meter", b"meter", "name", b"name", "opaque", b"opaque", "overhead_flops", b"overhead_flops", "profile", b"profile", "region", b"region", "samples", b"samples", "sleep_s", b"sleep_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flops_per_sample", b"flops_per_sample", "heldout_samples", b"heldout_samples", "logits", b"logits", "meter", b"meter", "name", b"name", "opaque", b"opaque", "overhead_flops", b"overhead_flops", "profile", b"profile", "region", b"region", "samples", b"samples", "sleep_s", b"sleep_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

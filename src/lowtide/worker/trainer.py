@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -49,6 +49,12 @@ def per_sample(values: Tensor | float, size: int) -> Tensor:
     """One value for each sample. A batch's single value stands for each of them."""
     values = torch.as_tensor(values).detach().float()
     return values.reshape(size, -1).mean(1) if values.shape[:1] == (size,) else values.mean().expand(size)
+
+
+class Rehearsal(NamedTuple):
+    flops_per_sample: float
+    logits: int
+    metrics: Sequence[Metric]
 
 
 def classifies(output: Any, target: Any) -> bool:
@@ -116,8 +122,8 @@ class Trainer:
         """Ask only after `rehearse`, when lazy modules have their shapes."""
         return weights.layout_of(self.module)
 
-    def rehearse(self, batch: Batch) -> tuple[float, Sequence[Metric]]:
-        """Try one batch, so a broken task fails at once. Gives the FLOPs per sample, and the metrics."""
+    def rehearse(self, batch: Batch) -> Rehearsal:
+        """Try one batch, so a broken task fails at once."""
         seed_everything(self._seed, self.device)  # Lazy modules draw their weights now.
         self.module.eval()
         with counting_flops() as counter:
@@ -128,7 +134,11 @@ class Trainer:
         )
         metrics = self.task.metrics or [default]
         self.score([batch], metrics)
-        return counter.get_total_flops() / batch[1] or 2.0 * size, metrics
+        return Rehearsal(
+            flops_per_sample=counter.get_total_flops() / batch[1] or 2.0 * size,
+            logits=output.shape[1] if classifies(output, target) else 0,
+            metrics=metrics,
+        )
 
     def train(self, batches: Iterable[Batch], job: Job) -> tuple[int, float]:
         """Take a step for each batch. Gives the number of samples, and their losses' root mean square."""

@@ -1,14 +1,13 @@
 """One client's side of a run: says what it holds, then does each job with a task's model and data."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import count, islice
 
 from lowtide import allocator, seeds
 from lowtide.errors import blame
 from lowtide.fleet import Member
 from lowtide.messages import Client, Hello, Job, Report, TaskShape
-from lowtide.task import Metric
 from lowtide.tensors import Array, digest
 from lowtide.weights.model import Model
 from lowtide.worker import weights
@@ -16,7 +15,7 @@ from lowtide.worker.auditing import take_audit
 from lowtide.worker.base import BaseWorker
 from lowtide.worker.batches import Batch, load_site
 from lowtide.worker.outbox import Reader, nothing
-from lowtide.worker.trainer import Trainer, seed_everything
+from lowtide.worker.trainer import Rehearsal, Trainer, seed_everything
 from lowtide.worker.updates import encode_update
 
 
@@ -35,7 +34,7 @@ class Worker(BaseWorker):
         site = member.site
         seed_everything(seeds.derive(site.seed, "data"), trainer.device)
         self._train, self._heldout = load_site(trainer.task, site)
-        flops_per_sample, self._metrics = self._rehearse()
+        flops_per_sample, logits, self._metrics = self._rehearse()
         self._layout = trainer.layout
         client = Client(
             name=site.name,
@@ -44,6 +43,7 @@ class Worker(BaseWorker):
             samples=len(self._train),
             heldout_samples=len(self._heldout),
             flops_per_sample=flops_per_sample,
+            logits=logits,
         )
         metric = self._metrics[0]
         task = TaskShape(
@@ -61,7 +61,7 @@ class Worker(BaseWorker):
             self._used = False
         return Model.of(self._layout.packing, weights.read(self._trainer.module, self._layout))
 
-    def _rehearse(self) -> tuple[float, Sequence[Metric]]:
+    def _rehearse(self) -> Rehearsal:
         with blame("On its first batch, the task"):
             return self._trainer.rehearse(next(self._train.batches(2, self._trainer.device)))
 
