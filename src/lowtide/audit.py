@@ -54,10 +54,14 @@ class Audit:
         return cls(**figures, classes=classes, counts=counts, centres=centres)
 
 
+def _most_classes(dimensions: int) -> int:
+    return MOST_CLASSES if dimensions == MOST_DIMENSIONS else dimensions
+
+
 def largest_audit(logits: int) -> int:
     """Its most bytes. There is always room for two classes, which a model's one output can stand for."""
-    logits = max(logits, 2)
-    return 1024 + min(logits, MOST_CLASSES) * (16 + 4 * min(logits, MOST_DIMENSIONS))
+    dimensions = min(max(logits, 2), MOST_DIMENSIONS)
+    return 1024 + _most_classes(dimensions) * (16 + 4 * dimensions)
 
 
 def as_points(logits: Array) -> Array:
@@ -73,7 +77,7 @@ def as_points(logits: Array) -> Array:
 def by_class(points: Array, labels: Array) -> dict[str, Array]:
     """An audit's classes, counts and centres: those of the commonest classes that are not tiny."""
     classes, counts = np.unique(labels, return_counts=True)
-    top = np.argsort(-counts, kind="stable")[:MOST_CLASSES]
+    top = np.argsort(-counts, kind="stable")[: _most_classes(points.shape[1])]
     top = np.sort(top[counts[top] >= LEAST_IN_CLASS])
     centres = np.array([points[labels == label].mean(0) for label in classes[top]], np.float32)
     return {

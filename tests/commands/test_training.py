@@ -67,6 +67,13 @@ def test_the_demo_learns_within_its_budget_across_agent_processes(lowtide, tmp_p
         assert (guesses == data["y_test"]).mean() == pytest.approx(summary["accuracy"], abs=0.001)
 
 
+def test_an_estimate_gives_the_time_at_a_bandwidth(lowtide):
+    predicted = lowtide("estimate run.toml --bandwidth 2mbit --json").summary()
+    shared_s = 8 * (predicted["bytes_up"] + predicted["bytes_down"]) / 2e6
+    assert predicted["shared_transfer_s"] == pytest.approx(shared_s)
+    assert shared_s / 4 < predicted["transfer_s"] < shared_s
+
+
 @pytest.mark.long
 def test_up_and_simulate_give_the_same_bytes(lowtide, tmp_path, intricate):
     summary = lowtide("up run.toml --out a --json", **intricate).summary()

@@ -12,6 +12,7 @@ from lowtide.aggregation import trimmed_mean
 from lowtide.audit import UNREMARKABLE
 from lowtide.energy import Profile
 from lowtide.engine import Room, Wait
+from lowtide.errors import LowtideError
 from lowtide.screening.auto import Auto
 from lowtide.tensors import digest
 from tests.engine.rig import START_S, hello, running, w, write_trace
@@ -205,6 +206,36 @@ def test_cost_decides_who_sends_the_first_model_but_not_which_it_is(tmp_path, bu
             greeting = hello(name, w(1), region=region, profile=Profile(watts=100, gflops=3, mbit_s=mbit_s))
             rig.run.join(greeting.model_copy(update={"first_digest": digest(built.encode())}))
         assert [job.client for job in rig.run.advance(set(fleet))] == [source]
+
+
+def builder(name, value, mbit_s):
+    greeting = hello(name, w(1), profile=Profile(watts=3600, gflops=3, mbit_s=mbit_s))
+    return greeting.model_copy(update={"first_digest": digest(np.float32([value]).tobytes())})
+
+
+@pytest.mark.parametrize("answer", ["another model", "none", "declined"])
+def test_the_cheapest_client_can_neither_swap_the_first_model_nor_hold_it_up(tmp_path, answer):
+    with running(tmp_path, w(1), {}) as rig:
+        for name, mbit_s in {"a": 1, "b": 2, "z": 1000}.items():
+            rig.run.join(builder(name, 1, mbit_s))
+        (job,) = rig.run.advance(set("abz"))
+        assert job.client == "z"
+        if answer == "another model":
+            rig.run.join(builder("z", 7, 1000))
+            assert rig.answer(job, payload=np.float32([7]).tobytes()).outcome == "refused"
+        elif answer == "none":
+            rig.run.lose(job.id, "silent")
+        else:
+            rig.answer(job, declined=True)
+        assert [job.client for job in rig.run.advance(set("abz"))] == ["b"]
+
+
+def test_a_budget_too_small_for_the_agreed_first_model_does_not_settle_for_another(tmp_path):
+    with running(tmp_path, w(1), {}, carbon={"budget": "3 g"}) as rig:
+        for greeting in builder("a", 1, 1e-6), builder("b", 1, 1e-6), builder("z", 7, 1000):
+            rig.run.join(greeting)
+        with pytest.raises(LowtideError, match="does not cover fetching the first model"):
+            rig.run.advance(set("abz"))
 
 
 def test_a_broken_client_left_alone_makes_the_run_wait_for_the_others(tmp_path):

@@ -6,11 +6,13 @@ from contextlib import closing
 
 import pytest
 
+from lowtide.energy import Profile
 from lowtide.engine import Refused, Wait, membership
 from lowtide.errors import LowtideError
 from lowtide.run import Run
 from lowtide.screening import Verdict
 from lowtide.store import Store
+from lowtide.tensors import digest
 from tests.engine.rig import Heard, hello, running, setup_in, w
 
 FEDSAG = {"aggregation": {"method": "fedsag"}}
@@ -89,6 +91,17 @@ def test_a_selector_goes_without_probes_that_would_eat_its_budget(tmp_path):
     with running(tmp_path, w(0), dict.fromkeys("abcd", 10), **sections) as rig:
         rig.finish()
         assert {entry.job.kind for entry in rig.run.store.entries()} == {"snapshot", "train", "evaluate"}
+
+
+def test_probes_are_not_priced_with_a_download_that_nobody_needs(tmp_path):
+    """Each takes 3 g, and the model would take as much again."""
+    model, slow = w(*[0] * 100), Profile(watts=3600, gflops=3, mbit_s=1e-4)
+    holding = {"held_digest": digest(model["w"].tobytes())}
+    with running(tmp_path, model, {}, carbon={"budget": "30 g"}, selection={"policy": "oort-budget"}) as rig:
+        for name in "ab":
+            rig.run.join(hello(name, model, profile=slow).model_copy(update=holding))
+            rig.online.add(name)
+        assert [job.kind for job in rig.jobs().values()] == ["probe", "probe"]
 
 
 def test_a_job_counts_once(tmp_path):

@@ -118,9 +118,10 @@ def test_a_fleet_split_in_half_is_left_alone():
     assert excluded(task, trained(task, 30), [{}] * 6) == {}
 
 
-def test_an_audit_leaves_out_tiny_classes_and_has_a_bounded_size():
+@pytest.mark.parametrize(("logits", "shape"), [(200, (64, 16)), (16, (64, 16)), (8, (8, 8))])
+def test_an_audit_leaves_out_tiny_classes_and_has_a_bounded_size(logits, shape):
     labels = np.array([*range(1, 200)] * 3 + [0, 0])
-    parts = by_class(as_points(np.random.default_rng(0).normal(size=(len(labels), 200))), labels)
-    assert 0 not in parts["classes"] and parts["centres"].shape == (64, 16)
+    parts = by_class(as_points(np.random.default_rng(0).normal(size=(len(labels), logits))), labels)
+    assert 0 not in parts["classes"] and parts["centres"].shape == shape
     audit = Audit(loss=1, loss_error=1, mismatched_loss=1, roughness=1, **parts)
-    assert len(audit.to_bytes()) <= largest_audit(200)
+    assert len(audit.to_bytes()) <= largest_audit(logits)

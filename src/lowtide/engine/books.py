@@ -120,6 +120,10 @@ class Books:
         battery = self.batteries.get(client.name)
         return not battery or quote.job.kind in ("snapshot", "evaluate") or battery.covers(quote.energy_j)
 
+    def reservation_g(self, client: Client, kind: JobKind, grid: Grid) -> float:
+        """For a whole job sent now, with the download that the client really needs."""
+        return self.pricing.entry(client, self.pricing.quote(client, kind), grid, self.state).reserved_g
+
     def reserve(
         self,
         clients: Iterable[Client],

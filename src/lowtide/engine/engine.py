@@ -142,7 +142,7 @@ class Engine(Books):
             elif entry.job.kind == "audit":
                 checks.check_audit(payload, entry.job)
             elif entry.job.kind == "snapshot":
-                first_model.check(self, entry.job.client, payload)
+                first_model.check(self, payload)
         except Refused as error:
             return self._book(entry, **used, outcome="refused", detail=str(error))
         return self._book(entry, **used, outcome="accepted", report=report)

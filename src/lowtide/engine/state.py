@@ -190,6 +190,8 @@ class State(BaseModel):
     changed_buffers: list[str] = []
     turn_rounds: float = 1.0  # between one client's turns, if the first clients took them evenly
     first_digest: str = ""  # of the first model, for as long as an audit could send the run back to it
+    asked_for_model: list[str] = []  # for the first one, so that another is tried if no answer comes
+    promised_digest: str = ""  # that the latest of them must send, if several clients agree on it
     next_job: int = 1
     step_first_job: int | None = None  # set from when a step is planned until it commits
     training_g: float = 0.0

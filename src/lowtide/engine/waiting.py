@@ -42,7 +42,7 @@ def within(books: Books, room: Room, clients: Sequence[Client], grid: Grid) -> l
     """
     kind, pricing = cast(JobKind, books.state.phase), books.pricing
     owed = [client for client in clients if kind != "evaluate" or pricing.is_owed_evaluation(client)]
-    costs_g = [pricing.entry(c, pricing.quote(c, kind), grid, books.state).reserved_g for c in owed]
+    costs_g = [books.reservation_g(client, kind, grid) for client in owed]
     jobs = {"snapshot": 1, "train": books.settings.run.clients_per_round}.get(kind, len(clients))
     if min(sum(heapq.nlargest(jobs, costs_g)), books.ledger.available_g()) <= room.left_g:
         return list(clients)

@@ -12,32 +12,28 @@ from lowtide.messages import Client
 from lowtide.weights.model import Model
 
 
-def _agreement(books: Books) -> Counter[str]:
-    """How many clients' tasks build each model."""
-    return Counter(s.first_digest for s in books.state.standings.values() if s.first_digest)
-
-
-def check(books: Books, name: str, snapshot: bytes) -> None:
+def check(books: Books, snapshot: bytes) -> None:
     model = checks.model_from_client(snapshot, books.layout.packing)
-    promised = books.state.standings[name].first_digest
-    if _agreement(books)[promised] > 1 and model.digest() != promised:
+    if books.state.promised_digest not in ("", model.digest()):
         raise checks.Refused("its first model is not the one that it declared")
 
 
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
-    agreement, standings, failed = _agreement(books), books.state.standings, books.failures.clients
-    digests = dict.fromkeys(standings[client.name].first_digest for client in clients)
-    places = {digest: place for place, digest in enumerate(digests)}
-
-    def turn(client: Client) -> tuple[bool, int, int, float]:
-        """A cost is the client's own claim, so it only decides among those that must send the same model."""
-        digest = standings[client.name].first_digest
-        cost_g = books.pricing.cost_g(client, "snapshot", grid) if digest else 0.0
-        return client.name in failed, -agreement[digest], places[digest], cost_g
-
-    books.reserve(sorted(clients, key=turn), "snapshot", grid, limit=1)
+    """A cost is the client's own claim, so it only decides among those that must send the same model."""
+    state = books.state
+    builds = {name: standing.first_digest for name, standing in state.standings.items()}
+    agreement, asked = Counter(filter(None, builds.values())), Counter(state.asked_for_model)
+    first = min(
+        clients, key=lambda c: (c.name in books.failures.clients, -agreement[builds[c.name]], asked[c.name])
+    )
+    state.promised_digest = builds[first.name] if agreement[builds[first.name]] > 1 else ""
+    builders = [c for c in clients if not state.promised_digest or builds[c.name] == state.promised_digest]
+    if state.promised_digest:
+        builders.sort(key=lambda client: books.pricing.cost_g(client, "snapshot", grid))
+    books.reserve(sorted(builders, key=lambda client: asked[client.name]), "snapshot", grid, limit=1)
     if not books.step:
         raise LowtideError("The budget does not cover fetching the first model. Raise carbon.budget.")
+    state.asked_for_model += [entry.job.client for entry in books.step.values()]
 
 
 def commit(books: Books) -> Commit:

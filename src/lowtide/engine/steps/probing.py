@@ -13,7 +13,7 @@ _UNUSABLE = Verdict(keep=False, reason="its probe gave no usable number")
 
 
 def cost_g(books: Books, clients: Sequence[Client], grid: Grid) -> float:
-    return sum(books.pricing.cost_g(client, "probe", grid) for client in clients)
+    return sum(books.reservation_g(client, "probe", grid) for client in clients)
 
 
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
