@@ -17,7 +17,8 @@ def _save(figure: Figure, name: str) -> None:
         axes.grid(color="#e9eef0")
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("accuracy, %")
-    figure.axes[0].legend(frameon=False, loc="lower right")
+    lines, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(lines, labels, frameon=False, loc="outside lower center", ncols=len(labels))
     figure.savefig(DOCS / name, dpi=100)
 
 
