@@ -52,10 +52,11 @@ class Engine(Books):
         state.budget_g = self.ledger.budget_g = budgeting.budget_g(self.settings.carbon.budget, state)
         state.start_s = state.step_s = state.free_s = state.idle.until_s = grid.time_s
         state.provenance, state.phase = str(grid.provenance), "snapshot"
-        self._check_reachable(clients, grid, fetching=tensors is None)
-        if tensors is None:
-            return Commit()
-        return first_model.adopt(self, checks.model_from_file(tensors, self.layout))
+        commit = Commit()
+        if tensors is not None:
+            commit = first_model.adopt(self, checks.model_from_file(tensors, self.layout))
+        self._check_reachable(clients, grid)
+        return commit
 
     def raise_budget(self, budget: Budget) -> None:
         before_g, after_g = self.state.budget_g, budgeting.budget_g(budget, self.state)
@@ -190,17 +191,15 @@ class Engine(Books):
         if entry.job.model_digest and entry.outcome in ("accepted", "refused", "failed"):
             self.state.standings[entry.job.client].held_digest = entry.job.model_digest
 
-    def _check_reachable(self, clients: list[Client], grid: Grid, *, fetching: bool) -> None:
+    def _check_reachable(self, clients: list[Client], grid: Grid) -> None:
         needs_g = {
             "one training job": self.cheapest_g(clients, grid, "mean"),
             "the final evaluation": self.evaluation_reserve_g(grid),
         }
-        if fetching:
-            needs_g["the first model"] = min(self.pricing.cost_g(c, "snapshot", grid) for c in clients)
+        if self.state.phase == "snapshot":
+            needs_g["the first model"] = min(self.reservation_g(c, "snapshot", grid) for c in clients)
         if self.settings.run.score_initial_model:
-            needs_g["scoring the first model"] = sum(
-                self.pricing.cost_g(c, "evaluate", grid) for c in clients
-            )
+            needs_g["scoring the first model"] = sum(self.reservation_g(c, "evaluate", grid) for c in clients)
         if self.methods.screen_needs_probe:
             needs_g["the probing round"] = probing.cost_g(self, clients, grid)
         if sum(needs_g.values()) > self.ledger.available_g():

@@ -27,10 +27,12 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
         clients, key=lambda c: (c.name in books.failures.clients, -agreement[builds[c.name]], asked[c.name])
     )
     state.promised_digest = builds[first.name] if agreement[builds[first.name]] > 1 else ""
-    builders = [c for c in clients if not state.promised_digest or builds[c.name] == state.promised_digest]
     if state.promised_digest:
-        builders.sort(key=lambda client: books.pricing.cost_g(client, "snapshot", grid))
-    books.reserve(sorted(builders, key=lambda client: asked[client.name]), "snapshot", grid, limit=1)
+        builders = [client for client in clients if builds[client.name] == state.promised_digest]
+        builders.sort(key=lambda client: (asked[client.name], books.reservation_g(client, "snapshot", grid)))
+    else:
+        builders = sorted(clients, key=lambda client: asked[client.name])
+    books.reserve(builders, "snapshot", grid, limit=1)
     if not books.step:
         raise LowtideError("The budget does not cover fetching the first model. Raise carbon.budget.")
     state.asked_for_model += [entry.job.client for entry in books.step.values()]
