@@ -76,7 +76,7 @@ def as_points(logits: Array) -> Array:
 
 def by_class(points: Array, labels: Array) -> dict[str, Array]:
     """An audit's classes, counts and centres: those of the commonest classes that are not tiny."""
-    classes, counts = np.unique(labels, return_counts=True)
+    classes, counts = np.unique(labels[labels >= 0], return_counts=True)  # A loss ignores such as -100.
     top = np.argsort(-counts, kind="stable")[: _most_classes(points.shape[1])]
     top = np.sort(top[counts[top] >= LEAST_IN_CLASS])
     centres = np.array([points[labels == label].mean(0) for label in classes[top]], np.float32)

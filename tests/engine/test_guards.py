@@ -230,10 +230,14 @@ def test_the_cheapest_client_can_neither_swap_the_first_model_nor_hold_it_up(tmp
         assert [job.client for job in rig.run.advance(set("abz"))] == ["b"]
 
 
-def test_a_budget_too_small_for_the_agreed_first_model_does_not_settle_for_another(tmp_path):
-    with running(tmp_path, w(1), {}, carbon={"budget": "3 g"}) as rig:
+def test_too_few_grams_for_the_agreed_first_model_do_not_settle_for_another(tmp_path):
+    with running(tmp_path, w(1), {}, carbon={"budget": "12 g"}) as rig:
         for greeting in builder("a", 1, 1e-6), builder("b", 1, 1e-6), builder("z", 7, 1000):
             rig.run.join(greeting)
+        room = Room(left_g=3, cap_g=5, wait=Wait("the cap"))
+        assert rig.run.advance(set("abz"), room=room) == room.wait
+        (job,) = rig.run.advance(set("abz"))
+        rig.run.lose(job.id, "silent")
         with pytest.raises(LowtideError, match="does not cover fetching the first model"):
             rig.run.advance(set("abz"))
 

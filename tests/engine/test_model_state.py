@@ -1,18 +1,13 @@
 """What becomes of each kind of tensor in a round, and which updates never get that far."""
 
-import re
-
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
 from lowtide import codec
-from lowtide.energy import Profile
 from lowtide.engine import Refused
 from lowtide.errors import LowtideError
-from lowtide.ledger import MARGIN
-from lowtide.tensors import digest, to_safetensors
-from lowtide.units import parse_grams
+from lowtide.tensors import to_safetensors
 from tests.engine.rig import hello, running, w
 
 METHODS = ["fedavg", "fedsag"]
@@ -181,23 +176,3 @@ def test_a_wrong_first_model_is_explained(tmp_path, content, reason):
         running(tmp_path, w(0, 0), {"a": 1}, run={"initial_model": "first"}) as rig,
     ):
         rig.jobs()
-
-
-@pytest.mark.parametrize(
-    ("more", "screen", "need"),
-    [({"score_initial_model": True}, "off", "scoring the first"), ({}, "gradient-norm", "the probing round")],
-)
-@pytest.mark.parametrize(("holds", "download_g"), [(5, 0), (0, 3.2 * MARGIN)])
-def test_a_first_model_from_a_file_is_priced_for_those_who_lack_it(
-    tmp_path, more, screen, need, holds, download_g
-):
-    (tmp_path / "first").write_bytes(to_safetensors(w(5)))
-    run = {"initial_model": "first"} | more
-    # Its work is almost free, and the model's 4 bytes take 32 s.
-    greeting = hello("a", w(0), profile=Profile(watts=3600, gflops=3e3, mbit_s=1e-6))
-    with running(tmp_path, w(0), {}, run=run, screening={"method": screen}, carbon={"budget": "1 g"}) as rig:
-        rig.run.join(greeting.model_copy(update={"held_digest": digest(f32(holds).tobytes())}))
-        with pytest.raises(LowtideError, match="too small to train at all") as refusal:
-            rig.run.advance({"a"})
-    cost = re.search(rf"(\S+ \S+) for {need}", str(refusal.value))[1]
-    assert parse_grams(cost) == pytest.approx(download_g, abs=0.1)

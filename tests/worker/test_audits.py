@@ -125,3 +125,8 @@ def test_an_audit_leaves_out_tiny_classes_and_has_a_bounded_size(logits, shape):
     assert 0 not in parts["classes"] and parts["centres"].shape == shape
     audit = Audit(loss=1, loss_error=1, mismatched_loss=1, roughness=1, **parts)
     assert len(audit.to_bytes()) <= largest_audit(logits)
+
+
+def test_an_ignored_label_takes_no_real_class_s_place():
+    labels = np.repeat([-100, 0, 1], [50, 30, 20])
+    assert by_class(np.ones((100, 2)), labels)["classes"].tolist() == [0, 1]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from lowtide.carbon import Grid
-from lowtide.engine import best, budgeting, checks, idling, learning, membership, selecting
+from lowtide.engine import best, budgeting, checks, feasibility, idling, learning, membership, selecting
 from lowtide.engine.books import Books, Commit, Saved
 from lowtide.engine.checks import Refused
 from lowtide.engine.state import Ending
@@ -52,11 +52,9 @@ class Engine(Books):
         state.budget_g = self.ledger.budget_g = budgeting.budget_g(self.settings.carbon.budget, state)
         state.start_s = state.step_s = state.free_s = state.idle.until_s = grid.time_s
         state.provenance, state.phase = str(grid.provenance), "snapshot"
-        commit = Commit()
-        if tensors is not None:
-            commit = first_model.adopt(self, checks.model_from_file(tensors, self.layout))
-        self._check_reachable(clients, grid)
-        return commit
+        model = None if tensors is None else checks.model_from_file(tensors, self.layout)
+        feasibility.check(self, online, grid, None if model is None else model.digest())
+        return Commit() if model is None else first_model.adopt(self, model)
 
     def raise_budget(self, budget: Budget) -> None:
         before_g, after_g = self.state.budget_g, budgeting.budget_g(budget, self.state)
@@ -93,10 +91,12 @@ class Engine(Books):
             return Wait(f"an agent whose jobs do not fail. {self.failures.latest}".rstrip("."))
         if state.phase == "train" and len(clients) < (quorum := self.settings.run.quorum):
             return Wait(f"a quorum of agents ({len(clients)} of {quorum})")
-        self.room_g = room.left_g if room else math.inf
+        if state.phase == "snapshot":
+            clients = first_model.senders(self, clients, grid)
+        self.room_g, wanted = room.left_g if room else math.inf, {c.name for c in clients}
         if room and not (clients := within(self, room, clients, grid)):
             return room.wait
-        self.absences |= dict.fromkeys({*present} - {c.name for c in clients}, "the cap had no room for it")
+        self.absences |= dict.fromkeys(wanted - {c.name for c in clients}, "the cap had no room for it")
         if state.phase == "train":
             if hold := selecting.delay(self, clients, grid):
                 state.hold = hold
@@ -190,24 +190,6 @@ class Engine(Books):
     def _note_model(self, entry: Entry) -> None:
         if entry.job.model_digest and entry.outcome in ("accepted", "refused", "failed"):
             self.state.standings[entry.job.client].held_digest = entry.job.model_digest
-
-    def _check_reachable(self, clients: list[Client], grid: Grid) -> None:
-        needs_g = {
-            "one training job": self.cheapest_g(clients, grid, "mean"),
-            "the final evaluation": self.evaluation_reserve_g(grid),
-        }
-        if self.state.phase == "snapshot":
-            needs_g["the first model"] = min(self.reservation_g(c, "snapshot", grid) for c in clients)
-        if self.settings.run.score_initial_model:
-            needs_g["scoring the first model"] = sum(self.reservation_g(c, "evaluate", grid) for c in clients)
-        if self.methods.screen_needs_probe:
-            needs_g["the probing round"] = probing.cost_g(self, clients, grid)
-        if sum(needs_g.values()) > self.ledger.available_g():
-            parts = ", ".join(f"{format_grams(cost_g)} for {what}" for what, cost_g in needs_g.items())
-            raise LowtideError(
-                f"The budget of {format_grams(self.ledger.available_g())} is too small to train at all. "
-                f"The run needs {parts}. Raise carbon.budget."
-            )
 
     def _ending(self, time_s: float) -> Ending | None:
         run = self.settings.run

@@ -132,9 +132,6 @@ class Pricing:
     def _rate_scale(self, round_: int) -> float:
         return rate_scale(self._settings.training.schedule, round_, self._settings.run.planned_rounds)
 
-    def cost_g(self, client: Client, kind: JobKind, grid: Grid) -> float:
-        return self.quote(client, kind).cost_g(grid.reading(client.region).gco2_per_kwh)
-
     def entry(self, client: Client, quote: Quote, grid: Grid, state: State) -> Entry:
         """The next job for `client`, ready to be reserved, with the transfers that its real wait leads to."""
         kind, reading, settings = quote.job.kind, grid.reading(client.region), self._settings

@@ -54,7 +54,7 @@ def _panel(books: Books, clients: Sequence[Client]) -> list[Client]:
 
 def _affordable(books: Books, panel: Sequence[Client], grid: Grid) -> list[Client]:
     """As many as the budget can spare, cheapest first. They are also the ones that will train most."""
-    costs_g = {client.name: books.pricing.cost_g(client, "audit", grid) for client in panel}
+    costs_g = {client.name: books.reservation_g(client, "audit", grid) for client in panel}
     cheapest, most_g = sorted(costs_g, key=costs_g.__getitem__), MOST_OF_BUDGET * books.spendable_g(grid)
     totals_g = accumulate(costs_g[name] for name in cheapest)
     return books.named(name for name, total_g in zip(cheapest, totals_g, strict=True) if total_g <= most_g)
@@ -74,9 +74,9 @@ def _appeal(books: Books, last: LastAudit, panel: Sequence[Client]) -> bool:
 
 def _earned(books: Books, last: LastAudit, panel: Sequence[Client], grid: Grid, spacing: int) -> bool:
     """In energy spent, and in those rounds' part of the budget."""
-    state = books.state
-    cost_j = math.fsum(books.pricing.quote(client, "audit").energy_j for client in panel)
-    cost_g = math.fsum(books.pricing.cost_g(client, "audit", grid) for client in panel)
+    state, usual = books.state, [(books.pricing.quote(client, "audit"), client.region) for client in panel]
+    cost_j = math.fsum(quote.energy_j for quote, _ in usual)
+    cost_g = math.fsum(quote.cost_g(grid.reading(region).gco2_per_kwh) for quote, region in usual)
     share = (state.round - last.round) / books.settings.run.planned_rounds
     return books.ledger.totals.energy_j - last.energy_j >= spacing * cost_j and (
         state.budget_g is None or share * state.budget_g >= spacing * cost_g

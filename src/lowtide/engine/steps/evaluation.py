@@ -14,11 +14,15 @@ from lowtide.engine.steps import first_model
 from lowtide.messages import Client
 
 
+def able(books: Books, clients: Sequence[Client]) -> list[Client]:
+    return [client for client in clients if client.heldout_samples and books.pricing.is_credible(client)]
+
+
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
     # If the grams do not cover everyone, a random order keeps the sample fair.
     order = seeds.generator(books.settings.run.seed, "evaluation").permutation(len(clients)).tolist()
-    able = (c for index in order if (c := clients[index]).heldout_samples and books.pricing.is_credible(c))
-    books.reserve(sorted(able, key=lambda c: not books.pricing.is_owed_evaluation(c)), "evaluate", grid)
+    scorers = able(books, [clients[index] for index in order])
+    books.reserve(sorted(scorers, key=lambda c: not books.pricing.is_owed_evaluation(c)), "evaluate", grid)
 
 
 def _scores(books: Books) -> dict[str, float]:

@@ -18,24 +18,32 @@ def check(books: Books, snapshot: bytes) -> None:
         raise checks.Refused("its first model is not the one that it declared")
 
 
+def _shared_digests(books: Books) -> dict[str, str]:
+    """Of the model that each client builds, or empty if no other builds the same."""
+    builds = {name: standing.first_digest for name, standing in books.state.standings.items()}
+    agreement = Counter(builds.values())
+    return {name: digest if agreement[digest] > 1 else "" for name, digest in builds.items()}
+
+
+def senders(books: Books, clients: Sequence[Client], grid: Grid) -> list[Client]:
+    """In the order to ask them. A cost is the client's own claim, so it never decides which model is sent."""
+    shared, asked = _shared_digests(books), Counter(books.state.asked_for_model)
+    agreement, failing = Counter(filter(None, shared.values())), books.failures.clients
+    first = min(clients, key=lambda c: (c.name in failing, -agreement[shared[c.name]], asked[c.name]))
+    if not shared[first.name]:
+        return sorted(clients, key=lambda c: asked[c.name])
+    builders = (c for c in clients if shared[c.name] == shared[first.name])
+    return sorted(builders, key=lambda c: (asked[c.name], books.reservation_g(c, "snapshot", grid)))
+
+
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
-    """A cost is the client's own claim, so it only decides among those that must send the same model."""
-    state = books.state
-    builds = {name: standing.first_digest for name, standing in state.standings.items()}
-    agreement, asked = Counter(filter(None, builds.values())), Counter(state.asked_for_model)
-    first = min(
-        clients, key=lambda c: (c.name in books.failures.clients, -agreement[builds[c.name]], asked[c.name])
-    )
-    state.promised_digest = builds[first.name] if agreement[builds[first.name]] > 1 else ""
-    if state.promised_digest:
-        builders = [client for client in clients if builds[client.name] == state.promised_digest]
-        builders.sort(key=lambda client: (asked[client.name], books.reservation_g(client, "snapshot", grid)))
-    else:
-        builders = sorted(clients, key=lambda client: asked[client.name])
-    books.reserve(builders, "snapshot", grid, limit=1)
+    """`clients` are among the `senders`, in their order."""
+    books.reserve(clients, "snapshot", grid, limit=1)
     if not books.step:
         raise LowtideError("The budget does not cover fetching the first model. Raise carbon.budget.")
-    state.asked_for_model += [entry.job.client for entry in books.step.values()]
+    (sender,) = (entry.job.client for entry in books.step.values())
+    books.state.promised_digest = _shared_digests(books)[sender]
+    books.state.asked_for_model.append(sender)
 
 
 def commit(books: Books) -> Commit:

@@ -12,14 +12,10 @@ from lowtide.screening import Probe, Verdict
 _UNUSABLE = Verdict(keep=False, reason="its probe gave no usable number")
 
 
-def cost_g(books: Books, clients: Sequence[Client], grid: Grid) -> float:
-    return sum(books.reservation_g(client, "probe", grid) for client in clients)
-
-
 def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
     # To a selector, probes are only a first guess at utility: not worth most of the training budget.
-    available_g = books.spendable_g(grid)
-    if books.methods.screen_needs_probe or cost_g(books, clients, grid) <= available_g / 2:
+    cost_g = sum(books.reservation_g(client, "probe", grid) for client in clients)
+    if books.methods.screen_needs_probe or cost_g <= books.spendable_g(grid) / 2:
         books.reserve(clients, "probe", grid)
 
 

@@ -1,0 +1,49 @@
+"""Refuses, before any job is sent, a budget that could not pay for a run to train at all."""
+
+from collections.abc import Collection, Sequence
+
+from lowtide.carbon import Grid
+from lowtide.engine import budgeting
+from lowtide.engine.books import Books
+from lowtide.engine.steps import evaluation, first_model
+from lowtide.errors import LowtideError
+from lowtide.messages import Client, JobKind
+from lowtide.units import format_grams
+
+
+def _needs_g(books: Books, online: Collection[str], grid: Grid, digest: str | None) -> dict[str, float]:
+    clients, pricing = books.admitted(online) or books.named(online), books.pricing
+    needs_g = {"one training job": books.cheapest_g(clients, grid, "mean")}
+    if digest is None:
+        sender = first_model.senders(books, clients, grid)[0]
+        needs_g["the first model"] = books.reservation_g(sender, "snapshot", grid)
+        digest = books.state.standings[sender.name].first_digest or "undeclared"
+    # The run's own state has no model yet, so a job that is priced by it has no download.
+    with_model, sent = books.state.model_copy(update={"model_digest": digest}), set[str]()
+
+    def step_g(kind: JobKind, takers: Sequence[Client]) -> float:
+        states = [books.state if client.name in sent else with_model for client in takers]
+        sent.update(client.name for client in takers)
+        return sum(
+            pricing.entry(client, pricing.quote(client, kind), grid, state).reserved_g
+            for client, state in zip(takers, states, strict=True)
+        )
+
+    everyone = books.named(online)
+    if books.settings.run.score_initial_model:
+        needs_g["scoring the first model"] = step_g("evaluate", evaluation.able(books, everyone))
+    if books.methods.screen_needs_probe:
+        needs_g["the probing round"] = step_g("probe", clients)
+    needs_g["the final evaluation"] = budgeting.evaluation_reserve_g(pricing, everyone, grid, with_model)
+    return needs_g
+
+
+def check(books: Books, online: Collection[str], grid: Grid, digest: str | None) -> None:
+    """`digest` is of the first model, unless that is to come from a client."""
+    needs_g, available_g = _needs_g(books, online, grid, digest), books.ledger.available_g()
+    if sum(needs_g.values()) > available_g:
+        parts = ", ".join(f"{format_grams(cost_g)} for {what}" for what, cost_g in needs_g.items())
+        raise LowtideError(
+            f"The budget of {format_grams(available_g)} is too small to train at all. "
+            f"The run needs {parts}. Raise carbon.budget."
+        )

@@ -1,0 +1,81 @@
+"""What the start of a run, and an audit, are taken to cost when clients lack the model."""
+
+import re
+
+import pytest
+
+from lowtide.energy import Profile
+from lowtide.errors import LowtideError
+from lowtide.ledger import MARGIN
+from lowtide.tensors import digest, to_safetensors
+from lowtide.units import parse_grams
+from tests.engine.rig import hello, running, w
+
+# Its work is almost free, and a model of one value takes 32 s to move.
+SLOW = Profile(watts=3600, gflops=3e3, mbit_s=1e-6)
+DOWNLOAD_G = 3.2 * MARGIN
+SCORING, PROBING = "scoring the first model", "the probing round"
+
+
+def join(rig, name, builds, **about):
+    built = digest(w(builds)["w"].tobytes())
+    rig.run.join(hello(name, w(0), **about).model_copy(update={"held_digest": built, "first_digest": built}))
+    rig.online.add(name)
+
+
+def sections(*steps, **run):
+    screening = {"method": "gradient-norm" if PROBING in steps else "off"}
+    return {"run": {"score_initial_model": SCORING in steps} | run, "screening": screening}
+
+
+def needs_g(rig):
+    with pytest.raises(LowtideError, match="too small to train at all") as refusal:
+        rig.run.advance(rig.online)
+    parts = re.findall(r"(\S+ \S+) for ([a-z ]+)", str(refusal.value))
+    return {what: parse_grams(cost) for cost, what in parts}
+
+
+@pytest.mark.parametrize("steps", [[SCORING], [PROBING], [SCORING, PROBING]])
+@pytest.mark.parametrize(("file", "lacking"), [(None, 2), (5, 2), (6, 4), (7, 5)])
+def test_the_first_model_is_priced_once_for_each_client_that_lacks_it(tmp_path, steps, file, lacking):
+    (tmp_path / "first").write_bytes(to_safetensors(w(file or 0)))
+    run = {"initial_model": "first"} if file else {}
+    with running(tmp_path, w(0), {}, carbon={"budget": "1 g"}, **sections(*steps, **run)) as rig:
+        for name, builds in zip("abcde", [4, 5, 5, 5, 6], strict=True):
+            join(rig, name, builds, profile=SLOW)
+        needs = needs_g(rig)
+    assert sum(needs[step] for step in steps) == pytest.approx(lacking * DOWNLOAD_G, abs=0.1)
+
+
+def test_fetching_is_priced_from_a_client_that_would_be_asked(tmp_path):
+    with running(tmp_path, w(0), {}, carbon={"budget": "3 g"}) as rig:
+        join(rig, "a", 1, profile=SLOW)
+        join(rig, "b", 1, profile=SLOW)
+        join(rig, "z", 7)
+        assert needs_g(rig)["the first model"] == pytest.approx(DOWNLOAD_G)
+
+
+@pytest.mark.parametrize("step", [SCORING, PROBING])
+def test_a_client_beyond_belief_cannot_price_the_run_out_of_starting(tmp_path, step):
+    fleet = dict.fromkeys("abcd", 10) | {"z": {"profile": Profile(watts=3600, gflops=1e-4, mbit_s=1e9)}}
+    with running(tmp_path, w(0), fleet, carbon={"budget": "100 g"}, **sections(step, rounds=1)) as rig:
+        rig.finish()
+        assert {entry.job.client for entry in rig.entries("train")} == set("abcd")
+
+
+def test_an_audit_counts_the_downloads_of_newcomers_against_its_share_of_the_budget(tmp_path):
+    model = w(*[0] * 100_000)
+    # A snapshot costs 3.5 g, and a broadcast a small part of that.
+    about = {"profile": Profile(watts=3600, gflops=3e3, mbit_s=0.1), "heldout": 0}
+    options = {"compression": {}, "screening": {}, "carbon": {"budget": "60 g"}, "run": {"rounds": 30}}
+    with running(tmp_path, model, dict.fromkeys("abcde", about), **options) as rig:
+        rig.finish(until_round=2)
+        open_jobs = rig.jobs()
+        for name in "fghijk":
+            rig.run.join(hello(name, model, **about))
+            rig.online.add(name)
+        for job in open_jobs.values():
+            rig.answer(job)
+        assert {job.kind for job in rig.jobs().values()} == {"audit"}
+        reserved_g = rig.engine.step_g()
+        assert DOWNLOAD_G < reserved_g <= (reserved_g + rig.engine.ledger.available_g()) / 4
