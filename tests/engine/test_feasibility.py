@@ -67,7 +67,12 @@ def test_an_audit_counts_the_downloads_of_newcomers_against_its_share_of_the_bud
     model = w(*[0] * 100_000)
     # A snapshot costs 3.5 g, and a broadcast a small part of that.
     about = {"profile": Profile(watts=3600, gflops=3e3, mbit_s=0.1), "heldout": 0}
-    options = {"compression": {}, "screening": {}, "carbon": {"budget": "60 g"}, "run": {"rounds": 30}}
+    options = {
+        "compression": {"method": "fixed", "sparsity": 0.99},
+        "screening": {},
+        "carbon": {"budget": "60 g"},
+        "run": {"rounds": 30},
+    }
     with running(tmp_path, model, dict.fromkeys("abcde", about), **options) as rig:
         rig.finish(until_round=2)
         open_jobs = rig.jobs()
