@@ -14,6 +14,9 @@ from tests.engine.rig import hello, running, w
 # Its work is almost free, and a model of one value takes 32 s to move.
 SLOW = Profile(watts=3600, gflops=3e3, mbit_s=1e-6)
 DOWNLOAD_G = 3.2 * MARGIN
+# This model takes as long on this link, and a sparse broadcast of it a small part of that.
+LARGE, THIN = w(*[0] * 100_000), Profile(watts=3600, gflops=3e3, mbit_s=0.1)
+SPARSE = {"method": "fixed", "sparsity": 0.99}
 SCORING, PROBING = "scoring the first model", "the probing round"
 
 
@@ -64,23 +67,47 @@ def test_a_client_beyond_belief_cannot_price_the_run_out_of_starting(tmp_path, s
 
 
 def test_an_audit_counts_the_downloads_of_newcomers_against_its_share_of_the_budget(tmp_path):
-    model = w(*[0] * 100_000)
-    # A snapshot costs 3.5 g, and a broadcast a small part of that.
-    about = {"profile": Profile(watts=3600, gflops=3e3, mbit_s=0.1), "heldout": 0}
+    about = {"profile": THIN, "heldout": 0}
     options = {
-        "compression": {"method": "fixed", "sparsity": 0.99},
+        "compression": SPARSE,
         "screening": {},
         "carbon": {"budget": "60 g"},
         "run": {"rounds": 30},
     }
-    with running(tmp_path, model, dict.fromkeys("abcde", about), **options) as rig:
+    with running(tmp_path, LARGE, dict.fromkeys("abcde", about), **options) as rig:
         rig.finish(until_round=2)
         open_jobs = rig.jobs()
         for name in "fghijk":
-            rig.run.join(hello(name, model, **about))
+            rig.run.join(hello(name, LARGE, **about))
             rig.online.add(name)
         for job in open_jobs.values():
             rig.answer(job)
         assert {job.kind for job in rig.jobs().values()} == {"audit"}
         reserved_g = rig.engine.step_g()
         assert DOWNLOAD_G < reserved_g <= (reserved_g + rig.engine.ledger.available_g()) / 4
+
+
+def test_a_first_sender_that_the_budget_cannot_cover_is_passed_over(tmp_path):
+    with running(tmp_path, w(0), {}, carbon={"budget": "3 g"}) as rig:
+        join(rig, "a", 1, profile=SLOW, heldout=0)
+        join(rig, "b", 2)
+        assert [job.client for job in rig.run.advance(rig.online)] == ["b"]
+
+
+def from_a_file(folder, budget, *steps):
+    (folder / "first").write_bytes(to_safetensors(LARGE))
+    options = sections(*steps, initial_model="first", rounds=1) | {"carbon": {"budget": budget}}
+    return running(
+        folder, LARGE, {name: {"profile": THIN} for name in "abcde"}, compression=SPARSE, **options
+    )
+
+
+@pytest.mark.parametrize(("step", "kind"), [(SCORING, "evaluate"), (PROBING, "probe")])
+def test_a_budget_for_one_download_each_reaches_the_whole_fleet(tmp_path, step, kind):
+    with from_a_file(tmp_path, f"{6 * DOWNLOAD_G} g", step) as rig:
+        assert [job.kind for job in rig.jobs().values()] == [kind] * 5
+
+
+def test_the_one_training_job_includes_its_download(tmp_path):
+    with from_a_file(tmp_path, "6 g") as rig:
+        assert needs_g(rig)["one training job"] == pytest.approx(DOWNLOAD_G, abs=0.01)

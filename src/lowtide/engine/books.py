@@ -101,7 +101,10 @@ class Books:
         return pool([report for _, report in self.answers()], self.state.task.metric)
 
     def evaluation_reserve_g(self, grid: Grid) -> float:
-        return budgeting.evaluation_reserve_g(self.pricing, self.named(self.clients), grid, self.state)
+        state = self.state
+        if state.opening or state.phase == "probe":  # This step pays for the first model's downloads.
+            state = state.model_copy(update={"model_digest": ""})
+        return budgeting.evaluation_reserve_g(self.pricing, self.named(self.clients), grid, state)
 
     def spendable_g(self, grid: Grid) -> float:
         return self.ledger.available_g(keep_g=self.evaluation_reserve_g(grid))

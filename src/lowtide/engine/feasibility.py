@@ -11,11 +11,18 @@ from lowtide.messages import Client, JobKind
 from lowtide.units import format_grams
 
 
+def _sender(books: Books, clients: Sequence[Client], grid: Grid) -> Client:
+    """The first that the budget covers, which is the one to be asked, or else the cheapest."""
+    most_g = books.spendable_g(grid)
+    senders = first_model.senders(books, clients, grid)
+    return min(senders, key=lambda client: max(most_g, books.reservation_g(client, "snapshot", grid)))
+
+
 def _needs_g(books: Books, online: Collection[str], grid: Grid, digest: str | None) -> dict[str, float]:
     clients, pricing = books.admitted(online) or books.named(online), books.pricing
-    needs_g = {"one training job": books.cheapest_g(clients, grid, "mean")}
+    needs_g = {}
     if digest is None:
-        sender = first_model.senders(books, clients, grid)[0]
+        sender = _sender(books, clients, grid)
         needs_g["the first model"] = books.reservation_g(sender, "snapshot", grid)
         digest = books.state.standings[sender.name].first_digest or "undeclared"
     # The run's own state has no model yet, so a job that is priced by it has no download.
@@ -34,7 +41,15 @@ def _needs_g(books: Books, online: Collection[str], grid: Grid, digest: str | No
         needs_g["scoring the first model"] = step_g("evaluate", evaluation.able(books, everyone))
     if books.methods.screen_needs_probe:
         needs_g["the probing round"] = step_g("probe", clients)
-    needs_g["the final evaluation"] = budgeting.evaluation_reserve_g(pricing, everyone, grid, with_model)
+    download_g = min(
+        books.reservation_g(client, "snapshot", grid)
+        if client.name not in sent and books.state.standings[client.name].held_digest != digest
+        else 0.0
+        for client in clients
+    )
+    needs_g["one training job"] = max(download_g, books.cheapest_g(clients, grid, "mean"))
+    by_then = books.state if sent else with_model
+    needs_g["the final evaluation"] = budgeting.evaluation_reserve_g(pricing, everyone, grid, by_then)
     return needs_g
 
 
