@@ -100,11 +100,17 @@ class Books:
         assert self.state.task is not None
         return pool([report for _, report in self.answers()], self.state.task.metric)
 
+    def download_bytes(self, client: Client) -> int:
+        return self.pricing.download_bytes(client, self.state)
+
     def evaluation_reserve_g(self, grid: Grid) -> float:
-        state = self.state
-        if state.opening or state.phase == "probe":  # This step pays for the first model's downloads.
-            state = state.model_copy(update={"model_digest": ""})
-        return budgeting.evaluation_reserve_g(self.pricing, self.named(self.clients), grid, state)
+        paid = (
+            self.state.opening or self.state.phase == "probe"
+        )  # by this step, for the first model's downloads
+        behind_bytes = (lambda _: 0) if paid else self.download_bytes
+        return budgeting.evaluation_reserve_g(
+            self.pricing, self.named(self.clients), grid, self.state, behind_bytes
+        )
 
     def spendable_g(self, grid: Grid) -> float:
         return self.ledger.available_g(keep_g=self.evaluation_reserve_g(grid))
@@ -123,9 +129,13 @@ class Books:
         battery = self.batteries.get(client.name)
         return not battery or quote.job.kind in ("snapshot", "evaluate") or battery.covers(quote.energy_j)
 
-    def reservation_g(self, client: Client, kind: JobKind, grid: Grid) -> float:
-        """For a whole job sent now, with the download that the client really needs."""
-        return self.pricing.entry(client, self.pricing.quote(client, kind), grid, self.state).reserved_g
+    def reservation_g(
+        self, client: Client, kind: JobKind, grid: Grid, download_bytes: int | None = None
+    ) -> float:
+        """For a whole job sent now, by default with the download that the client really needs."""
+        download_bytes = self.download_bytes(client) if download_bytes is None else download_bytes
+        quote = self.pricing.quote(client, kind)
+        return self.pricing.entry(client, quote, grid, self.state, download_bytes).reserved_g
 
     def reserve(
         self,
@@ -142,7 +152,7 @@ class Books:
             if len(self.step) >= limit:
                 return
             quote = self.pricing.quote(client, kind, steps[client.name] if steps else None)
-            entry = self.pricing.entry(client, quote, grid, self.state)
+            entry = self.pricing.entry(client, quote, grid, self.state, self.download_bytes(client))
             if client.meter and min(self.ledger.available_g(), self.room_g) < math.inf:
                 entry = with_allowance(entry, client)
             able = self.has_charge(client, quote) and entry.reserved_g <= self.room_g

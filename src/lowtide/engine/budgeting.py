@@ -1,6 +1,6 @@
 """The sums that look ahead: a share in grams, what to keep for the end, and whether a run can go on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Literal
 
@@ -46,7 +46,13 @@ def budget_g(budget: Budget, state: State) -> float | None:
     return budget.share * state.whole_g
 
 
-def evaluation_reserve_g(pricing: Pricing, clients: Sequence[Client], grid: Grid, state: State) -> float:
+def evaluation_reserve_g(
+    pricing: Pricing,
+    clients: Sequence[Client],
+    grid: Grid,
+    state: State,
+    behind_bytes: Callable[[Client], int],
+) -> float:
     """The final evaluation at each region's worst recent intensity, up to half the budget."""
     if state.budget_g is None:
         return 0.0
@@ -54,7 +60,7 @@ def evaluation_reserve_g(pricing: Pricing, clients: Sequence[Client], grid: Grid
     for client in clients:
         reading = grid.reading(client.region)
         if pricing.is_owed_evaluation(client) and state.standings[client.name].away_rounds < GONE_ROUNDS:
-            energy_j = pricing.evaluation_j(client, state)
+            energy_j = pricing.evaluation_j(client, behind_bytes(client))
             total_g += grams(energy_j, max(reading.week_high or 0, reading.gco2_per_kwh))
     return min(total_g, state.budget_g / 2)
 

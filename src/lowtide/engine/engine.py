@@ -86,14 +86,16 @@ class Engine(Books):
         clients = self.named(online) if state.phase == "evaluate" else self.admitted(online)
         if not clients:
             return Wait("an agent to connect")
-        present, fleet = [c.name for c in clients], [n for n, s in state.standings.items() if s.in_fleet]
+        present = [client.name for client in clients]
+        fleet = [name for name, standing in state.standings.items() if standing.in_fleet]
         if state.phase != "evaluate" and self.failures.stall(present, fleet, trained=state.updates > 0):
             return Wait(f"an agent whose jobs do not fail. {self.failures.latest}".rstrip("."))
         if state.phase == "train" and len(clients) < (quorum := self.settings.run.quorum):
             return Wait(f"a quorum of agents ({len(clients)} of {quorum})")
         if state.phase == "snapshot":
             clients = first_model.senders(self, clients, grid)
-        self.room_g, wanted = room.left_g if room else math.inf, {c.name for c in clients}
+        self.room_g = room.left_g if room else math.inf
+        wanted = {client.name for client in clients}
         if room and not (clients := within(self, room, clients, grid)):
             return room.wait
         self.absences |= dict.fromkeys(wanted - {c.name for c in clients}, "the cap had no room for it")

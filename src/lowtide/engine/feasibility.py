@@ -19,37 +19,33 @@ def _sender(books: Books, clients: Sequence[Client], grid: Grid) -> Client:
 
 
 def _needs_g(books: Books, online: Collection[str], grid: Grid, digest: str | None) -> dict[str, float]:
-    clients, pricing = books.admitted(online) or books.named(online), books.pricing
+    everyone = books.named(online)
+    clients = books.admitted(online) or everyone
     needs_g = {}
     if digest is None:
         sender = _sender(books, clients, grid)
         needs_g["the first model"] = books.reservation_g(sender, "snapshot", grid)
         digest = books.state.standings[sender.name].first_digest or "undeclared"
-    # The run's own state has no model yet, so a job that is priced by it has no download.
-    with_model, sent = books.state.model_copy(update={"model_digest": digest}), set[str]()
+    sent: set[str] = set()
+
+    def behind_bytes(client: Client) -> int:
+        holds = client.name in sent or books.state.standings[client.name].held_digest == digest
+        return 0 if holds else books.layout.packing.snapshot_bytes
 
     def step_g(kind: JobKind, takers: Sequence[Client]) -> float:
-        states = [books.state if client.name in sent else with_model for client in takers]
+        cost_g = sum(books.reservation_g(client, kind, grid, behind_bytes(client)) for client in takers)
         sent.update(client.name for client in takers)
-        return sum(
-            pricing.entry(client, pricing.quote(client, kind), grid, state).reserved_g
-            for client, state in zip(takers, states, strict=True)
-        )
+        return cost_g
 
-    everyone = books.named(online)
     if books.settings.run.score_initial_model:
         needs_g["scoring the first model"] = step_g("evaluate", evaluation.able(books, everyone))
     if books.methods.screen_needs_probe:
         needs_g["the probing round"] = step_g("probe", clients)
-    download_g = min(
-        books.reservation_g(client, "snapshot", grid)
-        if client.name not in sent and books.state.standings[client.name].held_digest != digest
-        else 0.0
-        for client in clients
-    )
+    download_g = min(books.reservation_g(c, "snapshot", grid) if behind_bytes(c) else 0.0 for c in clients)
     needs_g["one training job"] = max(download_g, books.cheapest_g(clients, grid, "mean"))
-    by_then = books.state if sent else with_model
-    needs_g["the final evaluation"] = budgeting.evaluation_reserve_g(pricing, everyone, grid, by_then)
+    needs_g["the final evaluation"] = budgeting.evaluation_reserve_g(
+        books.pricing, everyone, grid, books.state, (lambda _: 0) if sent else behind_bytes
+    )
     return needs_g
 
 

@@ -119,10 +119,8 @@ class Pricing:
 
     def transfer_bytes(self, client: Client, state: State) -> int:
         """The most that a training job would move in the next round."""
-        standing = state.standings[client.name]
-        return self._download_bytes(standing.held_digest, state) + self._largest(
-            self._coding(standing, state)
-        )
+        coding = self._coding(state.standings[client.name], state)
+        return self.download_bytes(client, state) + self._largest(coding)
 
     def _coding(self, standing: Standing, state: State) -> Coding:
         falling = self._settings.training.schedule != "constant"
@@ -132,12 +130,11 @@ class Pricing:
     def _rate_scale(self, round_: int) -> float:
         return rate_scale(self._settings.training.schedule, round_, self._settings.run.planned_rounds)
 
-    def entry(self, client: Client, quote: Quote, grid: Grid, state: State) -> Entry:
-        """The next job for `client`, ready to be reserved, with the transfers that its real wait leads to."""
+    def entry(self, client: Client, quote: Quote, grid: Grid, state: State, download_bytes: int) -> Entry:
+        """The next job for `client`, ready to be reserved, with the upload that its real wait leads to."""
         kind, reading, settings = quote.job.kind, grid.reading(client.region), self._settings
         round_ = state.round + 1 if kind == "train" else state.round
         standing = state.standings[client.name]
-        download_bytes = self._download_bytes(standing.held_digest, state)
         particulars = {
             "id": state.next_job,
             "round": round_,
@@ -171,15 +168,16 @@ class Pricing:
             dense_bytes_down=self._layout.dense_bytes if dense else 0,
         )
 
-    def evaluation_j(self, client: Client, state: State) -> float:
+    def evaluation_j(self, client: Client, behind_bytes: int) -> float:
         """What its final evaluation would reserve, after one more round."""
-        held_bytes = self._download_bytes(state.standings[client.name].held_digest, state)
-        download_bytes = min(held_bytes + self._broadcast_bytes, self._snapshot_bytes)
+        download_bytes = min(behind_bytes + self._broadcast_bytes, self._snapshot_bytes)
         return reservation_j(client, *self._load(client, self.quote(client, "evaluate").job, download_bytes))
 
-    def _download_bytes(self, held: str, state: State) -> int:
+    def download_bytes(self, client: Client, state: State) -> int:
+        """What it needs to hold the run's model."""
         if not state.model_digest:
             return 0
+        held = state.standings[client.name].held_digest
         missed = downlink.missed(state.broadcasts, held, state.model_digest)
         return self._snapshot_bytes if missed is None else downlink.catch_up_bytes(missed)
 

@@ -18,21 +18,20 @@ def check(books: Books, snapshot: bytes) -> None:
         raise checks.Refused("its first model is not the one that it declared")
 
 
-def _shared_digests(books: Books) -> dict[str, str]:
-    """Of the model that each client builds, or empty if no other builds the same."""
+def _peers(books: Books) -> dict[str, int]:
+    """For each client, how many others declare the same first model."""
     builds = {name: standing.first_digest for name, standing in books.state.standings.items()}
     agreement = Counter(builds.values())
-    return {name: digest if agreement[digest] > 1 else "" for name, digest in builds.items()}
+    return {name: agreement[digest] - 1 if digest else 0 for name, digest in builds.items()}
 
 
 def senders(books: Books, clients: Sequence[Client], grid: Grid) -> list[Client]:
     """In the order to ask them. A cost is the client's own claim, so it never decides which model is sent."""
-    shared, asked = _shared_digests(books), Counter(books.state.asked_for_model)
-    agreement, failing = Counter(filter(None, shared.values())), books.failures.clients
-    first = min(clients, key=lambda c: (c.name in failing, -agreement[shared[c.name]], asked[c.name]))
-    if not shared[first.name]:
+    peers, asked, standings = _peers(books), Counter(books.state.asked_for_model), books.state.standings
+    first = min(clients, key=lambda c: (c.name in books.failures.clients, -peers[c.name], asked[c.name]))
+    if not peers[first.name]:
         return sorted(clients, key=lambda c: asked[c.name])
-    builders = (c for c in clients if shared[c.name] == shared[first.name])
+    builders = (c for c in clients if standings[c.name].first_digest == standings[first.name].first_digest)
     return sorted(builders, key=lambda c: (asked[c.name], books.reservation_g(c, "snapshot", grid)))
 
 
@@ -42,7 +41,7 @@ def plan(books: Books, clients: Sequence[Client], grid: Grid) -> None:
     if not books.step:
         raise LowtideError("The budget does not cover fetching the first model. Raise carbon.budget.")
     (sender,) = (entry.job.client for entry in books.step.values())
-    books.state.promised_digest = _shared_digests(books)[sender]
+    books.state.promised_digest = books.state.standings[sender].first_digest if _peers(books)[sender] else ""
     books.state.asked_for_model.append(sender)
 
 
