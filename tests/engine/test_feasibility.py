@@ -94,9 +94,11 @@ def test_a_first_sender_that_the_budget_cannot_cover_is_passed_over(tmp_path):
         assert [job.client for job in rig.run.advance(rig.online)] == ["b"]
 
 
-def from_a_file(folder, budget, *steps):
+def from_a_file(folder, budget, *steps, exclude=()):
+    folder.mkdir(exist_ok=True)
     (folder / "first").write_bytes(to_safetensors(LARGE))
     options = sections(*steps, initial_model="first", rounds=1) | {"carbon": {"budget": budget}}
+    options["screening"]["exclude"] = list(exclude)
     return running(
         folder, LARGE, {name: {"profile": THIN} for name in "abcde"}, compression=SPARSE, **options
     )
@@ -110,4 +112,16 @@ def test_a_budget_for_one_download_each_reaches_the_whole_fleet(tmp_path, step, 
 
 def test_the_one_training_job_includes_its_download(tmp_path):
     with from_a_file(tmp_path, "6 g") as rig:
-        assert needs_g(rig)["one training job"] == pytest.approx(DOWNLOAD_G, abs=0.01)
+        assert needs_g(rig)["one training job"] == pytest.approx(DOWNLOAD_G, abs=0.2)
+
+
+@pytest.mark.parametrize("exclude", ["", "cde"])
+@pytest.mark.parametrize("steps", [[], [SCORING], [PROBING], [SCORING, PROBING]])
+def test_the_sum_that_a_refusal_names_is_the_least_that_trains(tmp_path, steps, exclude):
+    with from_a_file(tmp_path / "tiny", "1 g", *steps, exclude=exclude) as rig:
+        least_g = sum(needs_g(rig).values())
+    with from_a_file(tmp_path / "under", f"{0.99 * least_g} g", *steps, exclude=exclude) as rig:
+        assert sum(needs_g(rig).values()) == least_g
+    with from_a_file(tmp_path / "over", f"{1.01 * least_g} g", *steps, exclude=exclude) as rig:
+        rig.finish()
+        assert rig.engine.state.updates and rig.engine.state.score

@@ -104,13 +104,13 @@ class Books:
         return self.pricing.download_bytes(client, self.state)
 
     def evaluation_reserve_g(self, grid: Grid) -> float:
-        paid = (
-            self.state.opening or self.state.phase == "probe"
-        )  # by this step, for the first model's downloads
-        behind_bytes = (lambda _: 0) if paid else self.download_bytes
-        return budgeting.evaluation_reserve_g(
-            self.pricing, self.named(self.clients), grid, self.state, behind_bytes
-        )
+        state = self.state
+        if state.budget_g is None:
+            return 0.0
+        # These steps pay for the first model's downloads themselves.
+        behind_bytes = (lambda _: 0) if state.opening or state.phase == "probe" else self.download_bytes
+        whole_g = budgeting.evaluation_g(self.pricing, self.named(self.clients), grid, state, behind_bytes)
+        return min(whole_g, state.budget_g / 2)
 
     def spendable_g(self, grid: Grid) -> float:
         return self.ledger.available_g(keep_g=self.evaluation_reserve_g(grid))

@@ -46,23 +46,28 @@ def budget_g(budget: Budget, state: State) -> float | None:
     return budget.share * state.whole_g
 
 
-def evaluation_reserve_g(
+def evaluation_g(
     pricing: Pricing,
     clients: Sequence[Client],
     grid: Grid,
     state: State,
     behind_bytes: Callable[[Client], int],
 ) -> float:
-    """The final evaluation at each region's worst recent intensity, up to half the budget."""
-    if state.budget_g is None:
-        return 0.0
+    """The final evaluation at each region's worst recent intensity."""
     total_g = 0.0
     for client in clients:
         reading = grid.reading(client.region)
         if pricing.is_owed_evaluation(client) and state.standings[client.name].away_rounds < GONE_ROUNDS:
             energy_j = pricing.evaluation_j(client, behind_bytes(client))
             total_g += grams(energy_j, max(reading.week_high or 0, reading.gco2_per_kwh))
-    return min(total_g, state.budget_g / 2)
+    return total_g
+
+
+def hoped(grid: Grid, client: Client, hope: Hope) -> float:
+    """Its intensity now, or the past week's mean or lowest if that is less."""
+    reading = grid.reading(client.region)
+    past = {"now": None, "mean": reading.week_mean, "low": reading.week_low}[hope]
+    return reading.gco2_per_kwh if past is None else min(past, reading.gco2_per_kwh)
 
 
 def cheapest_training_g(
@@ -73,11 +78,4 @@ def cheapest_training_g(
     hope: Hope,
     steps: int | None,
 ) -> float:
-    """The least that one training job costs, now or at the past week's mean or lowest intensity."""
-
-    def lowest(client: Client) -> float:
-        reading = grid.reading(client.region)
-        past = {"now": None, "mean": reading.week_mean, "low": reading.week_low}[hope]
-        return reading.gco2_per_kwh if past is None else min(past, reading.gco2_per_kwh)
-
-    return min(pricing.quote(client, "train", steps).cost_g(lowest(client)) for client in clients)
+    return min(pricing.quote(client, "train", steps).cost_g(hoped(grid, client, hope)) for client in clients)

@@ -7,6 +7,7 @@ from lowtide.engine import budgeting
 from lowtide.engine.books import Books
 from lowtide.engine.steps import evaluation, first_model
 from lowtide.errors import LowtideError
+from lowtide.ledger import grams
 from lowtide.messages import Client, JobKind
 from lowtide.units import format_grams
 
@@ -16,6 +17,14 @@ def _sender(books: Books, clients: Sequence[Client], grid: Grid) -> Client:
     most_g = books.spendable_g(grid)
     senders = first_model.senders(books, clients, grid)
     return min(senders, key=lambda client: max(most_g, books.reservation_g(client, "snapshot", grid)))
+
+
+def _training_g(books: Books, client: Client, grid: Grid, download_bytes: int) -> float:
+    """Its shortest job, which must fit both as the selector sees it and with its real download."""
+    quote = books.pricing.quote(client, "train", books.methods.least_steps)
+    gco2_per_kwh = budgeting.hoped(grid, client, "mean")
+    entry = books.pricing.entry(client, quote, grid, books.state, download_bytes)
+    return max(quote.cost_g(gco2_per_kwh), grams(entry.reserved_j, gco2_per_kwh))
 
 
 def _needs_g(books: Books, online: Collection[str], grid: Grid, digest: str | None) -> dict[str, float]:
@@ -41,20 +50,19 @@ def _needs_g(books: Books, online: Collection[str], grid: Grid, digest: str | No
         needs_g["scoring the first model"] = step_g("evaluate", evaluation.able(books, everyone))
     if books.methods.screen_needs_probe:
         needs_g["the probing round"] = step_g("probe", clients)
-    download_g = min(books.reservation_g(c, "snapshot", grid) if behind_bytes(c) else 0.0 for c in clients)
-    needs_g["one training job"] = max(download_g, books.cheapest_g(clients, grid, "mean"))
-    needs_g["the final evaluation"] = budgeting.evaluation_reserve_g(
-        books.pricing, everyone, grid, books.state, (lambda _: 0) if sent else behind_bytes
-    )
+    needs_g["one training job"] = min(_training_g(books, c, grid, behind_bytes(c)) for c in clients)
+    # At most half of a budget is kept back for it, so it can no more than double the least that will do.
+    evaluation_g = budgeting.evaluation_g(books.pricing, everyone, grid, books.state, behind_bytes)
+    needs_g["the final evaluation"] = min(evaluation_g, sum(needs_g.values()))
     return needs_g
 
 
 def check(books: Books, online: Collection[str], grid: Grid, digest: str | None) -> None:
     """`digest` is of the first model, unless that is to come from a client."""
     needs_g, available_g = _needs_g(books, online, grid, digest), books.ledger.available_g()
-    if sum(needs_g.values()) > available_g:
+    if (least_g := sum(needs_g.values())) > available_g:
         parts = ", ".join(f"{format_grams(cost_g)} for {what}" for what, cost_g in needs_g.items())
         raise LowtideError(
             f"The budget of {format_grams(available_g)} is too small to train at all. "
-            f"The run needs {parts}. Raise carbon.budget."
+            f"The run needs {parts}. Raise carbon.budget above {format_grams(least_g)}."
         )
