@@ -52,6 +52,12 @@ def test_through_additions_removals_reordering_and_new_labels(kind):
     assert 160 < len(before) < 240 and {n for n in before if n >= 500} == {n for n in after if n < 2000}
 
 
+def test_flattened_pixels_are_known_by_their_content():
+    pixels = torch.randint(256, (2000, 64), generator=torch.Generator().manual_seed(0)) / 255
+    before, after = (held_out(lambda rows: TensorDataset(pixels[rows]), [*range(n, 2000)]) for n in (0, 1))
+    assert before - {0} == after
+
+
 def scaled(by):
     readings = 7 + torch.randn(2000, 3, generator=torch.Generator().manual_seed(0))
     return lambda numbers: TensorDataset(by(readings[numbers]))

@@ -49,7 +49,10 @@ def _is_scaled_by_itself(inputs: torch.Tensor) -> bool:
     near = _CENTRED / len(table) ** 0.5
     centred = table.mean(0).abs() < near * spread
     centred |= table.mean().abs() < near * table.std() / table.shape[1] ** 0.5
-    scaled = centred | ((low == 0) & ((high - 1).abs() < 1e-6) & (inputs.ndim <= 2))
+    # Pixels reach from 0 to 1 as well, but on a scale that no other row can change.
+    levels = table[:1000] * 255
+    pixels = inputs.ndim > 2 or bool(((levels - levels.round()).abs() < 1e-3).all())
+    scaled = centred | ((low == 0) & ((high - 1).abs() < 1e-6) & (not pixels))
     return bool(2 * (scaled & fractional).sum() > fractional.sum())
 
 
