@@ -114,6 +114,7 @@ class Service(pb_grpc.CoordinatorServicer):
                     if isinstance(item, Hangup):
                         await context.abort(_HANGUPS[item.kind], item.text)
                     await context.write(item)
+                    del item  # Or each idle agent would hold the download that came with its last job.
 
     async def Heartbeat(self, request: pb.Pulse, context: Context) -> pb.Echo:
         async with _answering(context):

@@ -63,8 +63,11 @@ async def instructions(
         while True:
             match await session.queue.get():
                 case Job() as job:
-                    download = _small(scheduler.dispatcher, job)
-                    yield pb.Instruction(run_id=run_id, job=wire.to_proto(job, pb.Job), download=download)
+                    yield pb.Instruction(
+                        run_id=run_id,
+                        job=wire.to_proto(job, pb.Job),
+                        download=_small(scheduler.dispatcher, job),
+                    )
                 case Welcome(run_id, open_jobs, refusal):
                     # With no download, since the agent may have had it before the line was cut.
                     for job in open_jobs:
