@@ -1,5 +1,6 @@
 """Saves a file that `lowtide export` fetches, and a model in the form that its name asks for."""
 
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -24,16 +25,27 @@ def _convert(path: Path, task: Path | None, *, pickled: bool) -> None:
     torch.save(state, path) if pickled else safetensors.torch.save_file(state, path)
 
 
+def copy_from(folder: Path, name: str, copy: BinaryIO) -> None:
+    if not (folder / name).is_file():
+        raise LowtideError(
+            f"There is no {folder / name}. Give a run's number, or the --out folder of one that has ended."
+        )
+    with (folder / name).open("rb") as file:
+        shutil.copyfileobj(file, copy)
+
+
 def save(
-    download: Callable[[BinaryIO], None], name: str, out: Path, task: Path | None, *, force: bool
+    download: Callable[[BinaryIO], None], name: str, out: str, task: Path | None, *, force: bool
 ) -> None:
-    if str(out) == "-":
+    if out == "-":
         if task:
             raise LowtideError("--task needs a file for --out, and not standard output.")
         return download(sys.stdout.buffer)
-    target, is_model = (out / name if out.is_dir() else out).absolute(), name.endswith(".safetensors")
+    target = Path(out, name if out.endswith("/") or Path(out).is_dir() else "").absolute()
+    is_model = name.endswith(".safetensors")
     if target.exists() and not force:
         raise LowtideError(f"{target} is already there. Choose another --out, or add --force.")
+    target.parent.mkdir(parents=True, exist_ok=True)
     with files.whole(target, durable=True) as partial:
         with partial.open("wb") as copy:
             download(copy)

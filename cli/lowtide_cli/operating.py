@@ -151,13 +151,18 @@ def amend(
 
 @app.command()
 def export(
-    run: RunId = None,
+    run: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[RUN]", help="Its number, or its folder. [default: the present or latest run]"
+        ),
+    ] = None,
     out: Annotated[
-        Path | None,
+        str,
         typer.Option(
             metavar="PATH", help="A folder, a file (.pt is for torch.load), or - for standard output."
         ),
-    ] = None,
+    ] = ".",
     best: Annotated[bool, typer.Option("--best", help="The best model so far, and not the latest.")] = False,
     promoted: Annotated[
         bool, typer.Option("--promoted", help="Of the promoted run that has this run's name.")
@@ -166,9 +171,9 @@ def export(
         Path | None, typer.Option(metavar="RUN.toml", help="Add the frozen tensors, from this file's task.")
     ] = None,
     file: Annotated[
-        str,
+        str | None,
         typer.Option(metavar="NAME", help="Another of the run's files, such as report.html or ledger.csv."),
-    ] = "model.safetensors",
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a file that is already there.")] = False,
     state: State = COORDINATOR_STATE,
     credential: Credential = None,
@@ -176,11 +181,20 @@ def export(
     """Fetch a run's model, even while it trains."""
     from lowtide_cli import exporting
 
-    coordinator, name = Coordinator(state, credential), "best.safetensors" if best else file
-    if promoted:
-        run = coordinator.ask("GET", f"{_route(coordinator, run)}/promoted")["id"]
-    download = partial(coordinator.download, f"{_route(coordinator, run)}/files/{quote(name, safe='')}")
-    exporting.save(download, name, out or Path(), task, force=force)
+    if best and file:
+        raise LowtideError("--best and --file each name a file. Give one of them.")
+    name = file or ("best.safetensors" if best else "model.safetensors")
+    if run and not run.isdecimal():
+        if promoted:
+            raise LowtideError("--promoted asks a coordinator, so it takes a run's number and not a folder.")
+        download = partial(exporting.copy_from, Path(run), name)
+    else:
+        coordinator = Coordinator(state, credential)
+        route = _route(coordinator, int(run) if run else None)
+        if promoted:
+            route = _route(coordinator, coordinator.ask("GET", f"{route}/promoted")["id"])
+        download = partial(coordinator.download, f"{route}/files/{quote(name, safe='')}")
+    exporting.save(download, name, out, task, force=force)
 
 
 @app.command()

@@ -11,15 +11,16 @@ def explain(error: ValidationError, prefix: str = "") -> str:
     return explain_problem(error.errors()[0], prefix)
 
 
-def explain_problem(problem: Mapping[str, Any], prefix: str = "") -> str:
+def explain_problem(problem: Mapping[str, Any], prefix: str = "", *, echo: bool = True) -> str:
     # A key may be anyone's text, so it is escaped and cut short.
     key = ".".join(repr(str(part)[:100])[1:-1] for part in (prefix, *problem["loc"]) if part != "")
     if problem["type"].startswith("missing"):
         return f"{key} is missing."
     if problem["type"] == "value_error":
         text = str(problem["ctx"]["error"])
-    elif problem["type"] == "model_type":
-        text = f"should be a table, not {problem['input']!r:.60}"
     else:
-        text = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r:.60}"
+        text = (
+            "should be a table" if problem["type"] == "model_type" else problem["msg"].removeprefix("Input ")
+        )
+        text += f", not {problem['input']!r:.60}" if echo else ""
     return f"{key}: {text}".removeprefix(": ") + ("" if text.endswith((".", "?")) else ".")

@@ -90,6 +90,10 @@ def test_pause_amend_export_stop_and_resume(office, lowtide, tmp_path):
         lowtide("resume").ends()
         job = a.job()
         assert "stopped" in lowtide("stop").ends().stdout and not a.next().ended.finished
+    assert "Give one" in lowtide("export --best --file ledger.csv").ends(1).stderr
+    assert (
+        "'statement.csv'" in (wrong := lowtide("export --file nope").ends(1).stderr) and ", not" not in wrong
+    )
     lowtide("export --file summary.json").ends()
     assert json.loads((tmp_path / "summary.json").read_text())["best_round"] == 1
 

@@ -80,7 +80,7 @@ class TokenRequest(BaseModel):
 async def _problem(_: Request, error: Exception) -> Response:
     """It never repeats the request, which may hold a password."""
     if isinstance(error, RequestValidationError):
-        return JSONResponse({"detail": explain_problem({**error.errors()[0], "input": "that"})}, 422)
+        return JSONResponse({"detail": explain_problem(error.errors()[0], echo=False)}, 422)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, status)
 
