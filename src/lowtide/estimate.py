@@ -134,10 +134,7 @@ def estimate(settings: Settings) -> Estimate:
         planned = conditions.plan(engine, grid, names)
         if isinstance(planned, Wait):
             if planned.until_s is None:
-                raise LowtideError(
-                    f"This run would wait for ever for {planned.reason}. "
-                    "Change the run file so that it need not."
-                )
+                raise planned.for_ever()
             continue
         for entry in planned:
             if conditions.drops(entry.job):

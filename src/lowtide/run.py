@@ -15,6 +15,7 @@ from lowtide.carbon.grid import OFF_GRID
 from lowtide.carbon.regions import not_among, resolve
 from lowtide.conditions import Conditions
 from lowtide.engine import Commit, Engine, Refused, Room, Wait, membership
+from lowtide.engine.state import is_number
 from lowtide.errors import suggest
 from lowtide.ledger import Entry, Outcome
 from lowtide.messages import Battery, Hello, Job, Report
@@ -73,7 +74,9 @@ class Run:
         self._tracking = Tracking(settings, setup.out, self.store.run_id, watcher.note)
         self._tracking.rounds(self.store.rounds())
         if state.phase == "done":
-            watcher.note(f"The run in {setup.out} has already finished.")
+            watcher.note(
+                f"The run in {setup.out} has already finished. To train again, choose another --out."
+            )
         elif state.phase != "join":
             watcher.note(f"Resuming after round {state.round}. {self._budget_text()}")
 
@@ -107,7 +110,7 @@ class Run:
             raise Refused(f"The carbon source has {not_among(named, regions)}")
         client = hello.client.model_copy(update={"region": region})
         membership.admit(self.engine, hello.model_copy(update={"client": client}))
-        if self.started and client != known:
+        if self.started and not self.done and client != known:
             self.store.save_clients([client], self.engine.state)
 
     def advance(
@@ -190,10 +193,15 @@ class Run:
         self._tell(entry for entry, _ in settled)
 
     def _tell(self, entries: Iterable[Entry]) -> None:
+        task = self.engine.state.task
         for entry in entries:
+            job, report = entry.job, entry.report
             if entry.outcome != "accepted":
+                self._watcher.problem(job.client, f"{job.kind} job {entry.outcome}: {entry.detail}")
+            elif task and report and not is_number(report.scores.get(task.metric, 0)):
                 self._watcher.problem(
-                    entry.job.client, f"{entry.job.kind} job {entry.outcome}: {entry.detail}"
+                    job.client,
+                    f"its {task.metric} is not a number, so scores leave it out. Check its held-out data.",
                 )
 
     def _plan(self, online: Collection[str], room: Room | None) -> Wait | None:

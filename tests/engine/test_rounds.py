@@ -27,6 +27,18 @@ def test_fedavg_weights_by_data_size(tmp_path):
         assert rig.round(a=w(4, 0), b=w(0, 8))["w"].tolist() == [2, 7]
 
 
+def test_a_client_whose_score_is_left_out_is_named(tmp_path):
+    with running(tmp_path, w(0), {"a": 10, "b": 10}, run={"rounds": 1}) as rig:
+        rig.round(a=w(1), b=w(1))
+        for job, accuracy in zip(
+            sorted(rig.jobs().values(), key=lambda j: j.client), ["nan", 1], strict=True
+        ):
+            rig.answer(job, scored_samples=3, scores={"accuracy": float(accuracy)})
+        rig.finish()
+        assert rig.engine.state.score.clients == 1
+        assert "accuracy is not a number" in str(rig.heard.problems) and len(rig.heard.problems) == 1
+
+
 def test_fedsag_by_hand(tmp_path):
     with running(tmp_path, w(0), dict.fromkeys("abcd", 10) | {"a": 99}, **FEDSAG) as rig:
         assert rig.round(a=w(4), b=w(8))["w"] == 0 / 4 + (4 + 8) / 2 == 6

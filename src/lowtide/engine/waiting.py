@@ -7,6 +7,7 @@ from typing import cast
 
 from lowtide.carbon import Grid
 from lowtide.engine.books import Books
+from lowtide.errors import LowtideError
 from lowtide.messages import Client, JobKind
 
 INTERVAL = "the interval between rounds"
@@ -21,6 +22,12 @@ class Wait:
     @property
     def by_plan(self) -> bool:
         return self.until_s is not None or self == PAUSED
+
+    def for_ever(self) -> LowtideError:
+        """In a made-up fleet, where nothing changes unless the run does."""
+        return LowtideError(
+            f"This run would wait for ever for {self.reason}. Change the run file so that it need not."
+        )
 
 
 PAUSED = Wait("the operator to resume it")

@@ -43,16 +43,13 @@ def drive(setup: Setup, pool: Executor, watcher: Watcher, *, observe: Collection
     hellos = list(arriving)
     with Run(setup, watcher, durable=False) as run:
         observer = Observer(setup.out, observe)
-        for hello in hellos:
+        for hello in [] if run.done else hellos:
             # A resumed client still holds the model of its last job.
             known = run.engine.state.standings.get(hello.client.name)
             run.join(hello.model_copy(update={"held_digest": known.held_digest}) if known else hello)
         while (jobs := run.advance(names)) is not None:
             if isinstance(jobs, Wait):
-                raise LowtideError(
-                    f"This run would wait for ever for {jobs.reason}. "
-                    "Change the run file so that it need not."
-                )
+                raise jobs.for_ever()
             observer.look(run, pool)
             _do_step(setup, run, jobs, pool, watcher)
         shutil.rmtree(setup.clients_folder, ignore_errors=True)
