@@ -1,6 +1,8 @@
 """Predicts a building's heat demand from the weather and its use. Each site reads its own CSV."""
 
 import csv
+import math
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -16,11 +18,27 @@ ERROR_KW = Metric(
 )
 
 
+def scaled_rows(path: Path) -> Iterator[list[float]]:
+    """Commas, semicolons or tabs part the cells. Empty rows, and any above the header, are skipped."""
+    lines = path.read_text(encoding="utf-8-sig").lower().splitlines()
+    if not (header := next((line for line in lines if all(name in line for name in SCALES)), None)):
+        raise ValueError(f"{path} needs a header with {', '.join(SCALES)}")
+    start, delimiter = lines.index(header), max(",;\t", key=header.count)
+    rows, point = csv.reader(lines[start:], delimiter=delimiter), "," if delimiter == ";" else "."
+    names = [name.strip() for name in next(rows)]
+    for cells in filter(lambda cells: "".join(cells).strip(), rows):
+        try:
+            row = dict(zip(names, cells, strict=True))
+            values = [float(row[name].replace(point, ".")) / SCALES[name] for name in SCALES]
+        except ValueError:
+            values = [math.nan]
+        if not all(map(math.isfinite, values)):
+            raise ValueError(f"{path}, line {start + rows.line_num}: it needs one number in each column")
+        yield values
+
+
 def readings(site: Site) -> TensorDataset:
-    with Path("sites", f"{site.name}.csv").open(newline="", encoding="utf-8-sig") as file:
-        table = torch.tensor(
-            [[float(row[name]) / SCALES[name] for name in SCALES] for row in csv.DictReader(file)]
-        )
+    table = torch.tensor([*scaled_rows(Path("sites", f"{site.name}.csv"))]).reshape(-1, len(SCALES))
     return TensorDataset(table[:, :-1], table[:, -1:])
 
 

@@ -1,11 +1,14 @@
 """The examples that need nothing more installed. test_installed.py runs the others."""
 
 import csv
+import runpy
 import shutil
 import sys
 
 import pytest
+import torch
 
+from lowtide import Site
 from tests.commands.conftest import ROOT
 from tests.commands.puppets import ledger
 
@@ -39,6 +42,40 @@ def test_regression_and_its_carbon_statement(simulated, tmp_path):
         assert float(row["grams"]) == pytest.approx(sum(float(job["grams"]) for job in jobs))
         assert float(row["kwh"]) == pytest.approx(sum(float(job["energy_j"]) for job in jobs) / 3.6e6)
     assert sum(float(row["grams"]) for row in rows) == pytest.approx(summary["carbon_g"])
+
+
+@pytest.mark.long
+def test_a_finished_run_is_exported_from_its_folder_and_outlives_a_changed_task(simulated, lowtide, tmp_path):
+    simulated("regression")
+    lowtide("export out --out models/model.pt").ends()
+    lowtide("export out --file summary.json --out kept/").ends()
+    assert torch.load(tmp_path / "models/model.pt")["0.weight"].shape == (64, 3)
+    assert "no nowhere/model.safetensors" in lowtide("export nowhere").ends(1).stderr
+
+    site = tmp_path / "examples/regression/sites/clinic.csv"
+    site.write_text("\n".join(site.read_text().splitlines()[:40]))
+    assert "another --out" in lowtide("simulate examples/regression/run.toml --out out").ends().stderr
+    assert (tmp_path / "out/summary.json").read_text() == (tmp_path / "kept/summary.json").read_text()
+
+
+def test_a_sites_csv_as_people_save_it(tmp_path, monkeypatch):
+    readings = runpy.run_path(ROOT / "examples/regression/task.py")["readings"]
+    clean = (ROOT / "examples/regression/sites/clinic.csv").read_text()
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sites").mkdir()
+
+    def read(text):
+        (tmp_path / "sites/a.csv").write_text(text)
+        return readings(Site(name="a")).tensors[0].tolist()
+
+    german, spaced = clean.replace(",", ";").replace(".", ","), clean.upper().replace(",", ", ")
+    for text in (german, spaced, clean.replace(",", "\t"), f"\ufeffHeat, 2026\n\n{clean}\n,,,\n"):
+        assert read(text) == read(clean)
+    for row in ("6,2,1.9,0.50,9.8", "nan,1,1,1", "1,,1,1"):
+        with pytest.raises(ValueError, match=r"sites/a\.csv, line 2"):
+            read(clean.replace("\n", f"\n{row}\n", 1))
+    with pytest.raises(ValueError, match="needs a header with outdoor_c"):
+        read(clean.replace("wind", "gust"))
 
 
 @pytest.mark.long
