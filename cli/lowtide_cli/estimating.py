@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from lowtide import runfile, units
-from lowtide.errors import LowtideError
+from lowtide.errors import reading
 from lowtide.estimate import Estimate, estimate
 from lowtide.report import wording
 from lowtide.units import counted, format_duration
@@ -15,10 +15,8 @@ from lowtide_cli import terminal
 
 
 def _link(bandwidth: str | None) -> list[str]:
-    try:
+    with reading("--bandwidth"):
         return [] if bandwidth is None else [f"fleet.links_mbit_s=[{units.parse_mbit_s(bandwidth)}]"]
-    except ValueError as error:
-        raise LowtideError(f"--bandwidth: {error}.") from None
 
 
 def run(run_file: Path, overrides: list[str], bandwidth: str | None) -> Estimate:
