@@ -19,6 +19,8 @@ SERVER_OPTIONS = [
     ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.max_concurrent_streams", 16),
+    # Or each idle connection keeps a buffer as large as its last upload.
+    ("grpc.experimental.tcp_max_read_buffer_size", 1 << 14),
     ("grpc.server_handshake_timeout_ms", 60_000),
     ("grpc.so_reuseport", 0),  # Or a second server would share the port in silence.
 ]
