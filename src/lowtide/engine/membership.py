@@ -15,17 +15,19 @@ from lowtide.screening import abstention
 _OPERATOR = "the operator decided"
 _INCREDIBLE = f"by what it declares, one step would take over {DEAREST_STEP:,} times a usual job's energy"
 
+_MEND = "Give it the task that the run began with, or start a new run."
+
 
 def admit(books: Books, hello: Hello) -> None:
     """Take a client in. The first one fixes the task for the rest."""
     state, name = books.state, hello.client.name
     task = state.task or hello.task
     if difference := task.layout.difference(hello.task.layout):
-        raise Refused(f"The model of {name} is not this run's: {difference}.")
+        raise Refused(f"The model of {name} is not this run's: {difference}. {_MEND}")
     if (hello.task.metric, hello.task.higher_is_better) != (task.metric, task.higher_is_better):
-        raise Refused(f"The metric of {name} is not this run's, which is {task.metric!r}.")
+        raise Refused(f"The metric of {name} is not this run's, which is {task.metric!r}. {_MEND}")
     if hello.task.labels_digest != task.labels_digest:
-        raise Refused(f"The class names of {name} are not this run's, or not in its order.")
+        raise Refused(f"The class names of {name} are not this run's, or not in its order. {_MEND}")
     if hello.client.opaque and books.methods.needs_probe:
         raise Refused(
             f"{name} is a Flower client, which cannot be probed. Choose another screening.method than "
