@@ -1,5 +1,7 @@
 """`auto` screening on real models: audits taken by workers, and judged together."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from lowtide import Task
-from lowtide.audit import Audit, as_points, by_class, largest_audit
+from lowtide.audit import UNREMARKABLE, Audit, as_points, by_class, largest_audit
 from lowtide.messages import Job
 from lowtide.screening.auto import Auto
 from lowtide.settings import Corruption
@@ -41,6 +43,12 @@ def excluded(task, snapshot, sites):
     verdicts = Auto().review({str(index): audit for index, audit in audits.items()}, set(), {})
     assert len(verdicts) == len(sites)
     return {int(name): verdict.reason for name, verdict in verdicts.items() if not verdict.keep}
+
+
+def test_a_model_that_has_learned_too_little_readmits_no_one():
+    audits = dict.fromkeys("abcdef", replace(UNREMARKABLE, mismatched_loss=UNREMARKABLE.loss + 0.001))
+    verdicts = Auto().review(audits, {"f"}, {})
+    assert [*verdicts] == [*"abcde"] and all("too little" in one.reason for one in verdicts.values())
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ def _targets(audits: Mapping[str, Audit], excluded: Collection[str]) -> dict[str
     # Most of the fleet says what kind of task this is. A sensor stuck at 0 looks like a classifier's data.
     outputs = mode(audit.centres.shape[1] for audit in audits.values())
     if not outputs:
-        return losses.judge(audits)
+        return losses.judge(audits, excluded)
     classed = {name: a for name, a in audits.items() if len(a.classes) and a.centres.shape[1] == outputs}
     unmatched = {name: _UNMATCHED for name in audits if name not in excluded}
     return unmatched | (labels.judge(classed, excluded) if len(classed) >= LEAST_AUDITED else {})
