@@ -177,6 +177,12 @@ def test_what_a_file_does_not_say_can_be_given(read):
     assert contents(stated) == {"a": [[T0, hour(1), 5]]}
 
 
+@pytest.mark.parametrize("clock", [" 02+02", " 02+02:00", " 0200+0200", "T02+02", " 02:00 +02", " 02"])
+def test_an_offset_and_a_named_zone_are_not_both_applied(read, clock):
+    trace = read(f"time,a (g/kWh)\n2021-04-01{clock},5", region="a", zone=ZoneInfo("Europe/Berlin"))
+    assert trace.first_s == T0
+
+
 WATTTIME = {
     "data": [{"point_time": f"2021-04-01T00:0{n}:00+00:00", "value": 1000 + n} for n in (0, 5)],
     "meta": {"region": "CAISO_NORTH", "signal_type": "co2_moer", "units": "lbs_co2_per_mwh"},

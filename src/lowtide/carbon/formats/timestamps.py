@@ -34,7 +34,7 @@ _DATE_AND_CLOCK = re.compile(
     r" ?(?:(?P<sign>[-+])(?P<zone_hour>[01]?\d)(?::?(?P<zone_minute>[0-5]\d))?)?)?"
 )
 _EIA_SPELLING = re.compile(r"\d\d?/\d\d?/\d{4} \d\d?(:00:00 [AP]M| [ap]\.m\. [A-Z]{3})", re.IGNORECASE)
-_ZONED = re.compile(r"(Z|UTC|GMT)$|(T\d\d|:\d\d|[AP]\.?M)[^-+]*[-+]\d|^1\d{9}")
+_ZONED = re.compile(r"(Z|UTC|GMT)$|(T\d\d|^\d{4}-\d\d-\d\d \d\d|:\d\d|[AP]\.?M)[^-+]*[-+]\d|^1\d{9}")
 # CST is also China's time, so it is believed only in EIA's files.
 _OFFSETS = {"EDT": "-4", "EST": "-5", "CDT": "-5", "MDT": "-6", "MST": "-7", "PDT": "-7", "PST": "-8"}
 _OFFSETS |= {"CET": "+1", "CEST": "+2"}
