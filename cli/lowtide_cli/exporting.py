@@ -25,13 +25,17 @@ def _convert(path: Path, task: Path | None, *, pickled: bool) -> None:
     torch.save(state, path) if pickled else safetensors.torch.save_file(state, path)
 
 
-def copy_from(folder: Path, name: str, copy: BinaryIO) -> None:
+def in_folder(folder: Path, name: str) -> Callable[[BinaryIO], None]:
+    if not folder.is_dir():
+        raise LowtideError(f"There is no folder {folder}. Give a run's number, or the folder that it wrote.")
     if not (folder / name).is_file():
-        raise LowtideError(
-            f"There is no {folder / name}. Give a run's number, or the --out folder of one that has ended."
-        )
-    with (folder / name).open("rb") as file:
-        shutil.copyfileobj(file, copy)
+        raise LowtideError(f"{folder} has no {name}. Look there for the files that the run has written.")
+
+    def copy(target: BinaryIO) -> None:
+        with (folder / name).open("rb") as file:
+            shutil.copyfileobj(file, target)
+
+    return copy
 
 
 def save(

@@ -187,7 +187,7 @@ def export(
     if run and not run.isdecimal():
         if promoted:
             raise LowtideError("--promoted asks a coordinator, so it takes a run's number and not a folder.")
-        download = partial(exporting.copy_from, Path(run), name)
+        download = exporting.in_folder(Path(run), name)
     else:
         coordinator = Coordinator(state, credential)
         route = _route(coordinator, int(run) if run else None)

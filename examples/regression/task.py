@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,7 +22,10 @@ ERROR_KW = Metric(
 def scaled_rows(path: Path) -> Iterator[list[float]]:
     """Commas, semicolons or tabs part the cells. Empty rows, and any above the header, are skipped."""
     lines = path.read_text(encoding="utf-8-sig").lower().splitlines()
-    if not (header := next((line for line in lines if all(name in line for name in SCALES)), None)):
+    headers = (
+        line for line in lines if SCALES.keys() <= set(re.split(r'[" ]*[,;\t][" ]*', line.strip('" ')))
+    )
+    if not (header := next(headers, None)):
         raise ValueError(f"{path} needs a header with {', '.join(SCALES)}")
     start, delimiter = lines.index(header), max(",;\t", key=header.count)
     rows, point = csv.reader(lines[start:], delimiter=delimiter), "," if delimiter == ";" else "."

@@ -50,7 +50,7 @@ def test_a_finished_run_is_exported_from_its_folder_and_outlives_a_changed_task(
     lowtide("export out --out models/model.pt").ends()
     lowtide("export out --file summary.json --out kept/").ends()
     assert torch.load(tmp_path / "models/model.pt")["0.weight"].shape == (64, 3)
-    assert "no nowhere/model.safetensors" in lowtide("export nowhere").ends(1).stderr
+    assert "no folder nowhere" in lowtide("export nowhere").ends(1).stderr
 
     site = tmp_path / "examples/regression/sites/clinic.csv"
     site.write_text("\n".join(site.read_text().splitlines()[:40]))
@@ -69,13 +69,21 @@ def test_a_sites_csv_as_people_save_it(tmp_path, monkeypatch):
         return readings(Site(name="a")).tensors[0].tolist()
 
     german, spaced = clean.replace(",", ";").replace(".", ","), clean.upper().replace(",", ", ")
-    for text in (german, spaced, clean.replace(",", "\t"), f"\ufeffHeat, 2026\n\n{clean}\n,,,\n"):
+    titled, padded = f"Of outdoor_c wind_m_s occupancy demand_kw\n{clean}", clean.replace("\n", ",\n")
+    for text in (
+        german,
+        spaced,
+        titled,
+        padded,
+        clean.replace(",", "\t"),
+        f"\ufeffHeat, 2026\n\n{clean}\n,,,\n",
+    ):
         assert read(text) == read(clean)
     for row in ("6,2,1.9,0.50,9.8", "nan,1,1,1", "1,,1,1"):
         with pytest.raises(ValueError, match=r"sites/a\.csv, line 2"):
             read(clean.replace("\n", f"\n{row}\n", 1))
     with pytest.raises(ValueError, match="needs a header with outdoor_c"):
-        read(clean.replace("wind", "gust"))
+        read(clean.replace("_kw", "_kwh"))
 
 
 @pytest.mark.long
