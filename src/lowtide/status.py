@@ -22,7 +22,7 @@ class Status(Totals):
     ended_by: str | None
     budget_g: float | None
     planned_g: float | None  # the budget's even share for the rounds so far
-    baseline_g: float  # of as many rounds of whole jobs, with no regard to place or time
+    baseline_g: float  # of whole jobs in each round that sent any, with no regard to place or time
     reserved_g: float
     open_jobs: int
     jobs: dict[Outcome, int]  # of committed steps

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp
 
 from lowtide import addresses, files, secret_files
 from lowtide.carbon import SourceUnavailable, TraceSource
+from lowtide.carbon.redis_layout import LEASE_KEY
 from lowtide.errors import LowtideError
 from lowtide.serving import Guard, is_token, serve_http, service_app
 from lowtide.units import format_time
@@ -89,8 +90,7 @@ class _Feed:
             except LeaseNotFree as waiting:
                 if time.monotonic() > give_up_real_s:
                     raise LowtideError(
-                        f"A lease at {self._publisher.redis_name} never lapsed. "
-                        "Delete lowtide:carbon:lease there."
+                        f"A lease at {self._publisher.redis_name} never lapsed. Delete {LEASE_KEY} there."
                     ) from None
                 self._problem = str(waiting)
                 await asyncio.sleep(_LEASE_POLL_S)

@@ -35,10 +35,12 @@ class Submission(BaseModel):
 
     @property
     def every_s(self) -> float | None:
+        if self.every is None:
+            return None
         with reading("every"):
-            if self.every is not None and not 1 <= units.parse_duration(self.every) <= 1e9:
+            if not 1 <= (every_s := units.parse_duration(self.every)) <= 1e9:
                 raise ValueError("it must be from a second to 30 years")
-        return None if self.every is None else units.parse_duration(self.every)
+        return every_s
 
     @property
     def contends(self) -> bool:
@@ -115,7 +117,7 @@ class Catalogue:
     def add(self, submission: Submission, **more: Any) -> RunRecord:
         if len(self.queue()) >= LONGEST_QUEUE and not more:
             raise Conflict(f"The queue is full, with {LONGEST_QUEUE:,} runs. Stop some.")
-        return self._new(submission.name, submission, f"runs/{len(self._table) + 1}", **more)
+        return self._new(submission.name, submission, None, **more)
 
     def add_folder(self, out: Path) -> RunRecord:
         """A run that was named on the command line. Its folder says which it is."""
@@ -131,13 +133,13 @@ class Catalogue:
     def _last_place(self) -> int:
         return max((record.place for record in self.all()), default=0)
 
-    def _new(self, name: str, submission: Submission | None, folder: str, **more: Any) -> RunRecord:
+    def _new(self, name: str, submission: Submission | None, folder: str | None, **more: Any) -> RunRecord:
         run, place = len(self._table) + 1, self._last_place() + 1
         record = RunRecord(
             id=run,
             name=name,
             submission=submission,
-            folder=folder,
+            folder=folder or f"runs/{run}",
             submitted_s=time.time(),
             place=place,
             **more,

@@ -52,7 +52,7 @@ def _of_run(status: Status) -> Iterator[Metric]:
         "carbon_budget_grams": ("The run's budget", status.budget_g),
         "carbon_planned_grams": ("The budget's even share for the rounds so far", status.planned_g),
         "carbon_baseline_grams": (
-            "An estimate for as many rounds of whole jobs at random",
+            "An estimate for whole jobs at random, in each round that sent any",
             status.baseline_g,
         ),
         "carbon_reserved_grams": ("CO2 reserved for open jobs", status.reserved_g),

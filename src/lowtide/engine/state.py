@@ -195,7 +195,7 @@ class State(BaseModel):
     next_job: int = 1
     step_first_job: int | None = None  # set from when a step is planned until it commits
     training_g: float = 0.0
-    baseline_g: float = 0.0  # of as many rounds of whole jobs, with no regard to place or time
+    baseline_g: float = 0.0  # of whole jobs in each round that sent any, with no regard to place or time
     idle: Idle = Idle()
     last_audit: LastAudit | None = None
 

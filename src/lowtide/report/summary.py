@@ -31,7 +31,7 @@ class ClientSummary(BaseModel):
 
 
 class Saving(BaseModel):
-    """An estimate, against as many rounds of whole jobs with no regard to place or time, and no waiting."""
+    """An estimate, against whole jobs at random in each round that sent any, with no waiting."""
 
     baseline_g: float
     share: float

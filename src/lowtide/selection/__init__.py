@@ -71,7 +71,8 @@ class View:
 
 
 class Selector(Protocol):
-    """A selector that sets `needs_probe = True` gets probe scores even when screening is off.
+    """A selector that sets `needs_probe = True` gets probe scores even when screening is off. One that
+    calls `with_steps` sets `shortens_jobs = True`, so that training goes on while one step fits.
 
     One that has `delay_s(view)` is asked that first whenever there is slack, and the round waits so long.
     """
