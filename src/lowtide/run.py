@@ -15,7 +15,7 @@ from lowtide.carbon.grid import OFF_GRID
 from lowtide.carbon.regions import not_among, resolve
 from lowtide.conditions import Conditions
 from lowtide.engine import Commit, Engine, Refused, Room, Wait, membership
-from lowtide.engine.state import is_number
+from lowtide.engine.state import is_unusable
 from lowtide.errors import suggest
 from lowtide.ledger import Entry, Outcome
 from lowtide.messages import Battery, Hello, Job, Report
@@ -75,9 +75,7 @@ class Run:
         self._tracking = Tracking(settings, setup.out, self.store.run_id, watcher.note)
         self._tracking.rounds(self.store.rounds())
         if state.phase == "done":
-            watcher.note(
-                f"The run in {setup.out} has already finished. To train again, choose another --out."
-            )
+            watcher.note(f"The run in {setup.out} has already finished. To train again, use a new folder.")
         elif state.phase != "join":
             watcher.note(f"Resuming after round {state.round}. {self._budget_text()}")
 
@@ -104,6 +102,8 @@ class Run:
 
     def join(self, hello: Hello) -> None:
         """Raises Refused if the client cannot take part, or SourceUnavailable if it is too soon to tell."""
+        if self.done:
+            return
         known, named = self.engine.clients.get(hello.client.name), hello.client.region
         # One that comes back from the same grid needs no word from a feed, which may be down.
         regions = [known.region] if known and resolve(named, [known.region]) else self._source.regions()
@@ -111,7 +111,7 @@ class Run:
             raise Refused(f"The carbon source has {not_among(named, regions)}")
         client = hello.client.model_copy(update={"region": region})
         membership.admit(self.engine, hello.model_copy(update={"client": client}))
-        if self.started and not self.done and client != known:
+        if self.started and client != known:
             self.store.save_clients([client], self.engine.state)
 
     def advance(
@@ -199,7 +199,7 @@ class Run:
             job, report = entry.job, entry.report
             if entry.outcome != "accepted":
                 self._watcher.problem(job.client, f"{job.kind} job {entry.outcome}: {entry.detail}")
-            elif task and report and not is_number(report.scores.get(task.metric, 0)):
+            elif task and report and is_unusable(report, task.metric):
                 self._tell_unscored(job.client, task.metric)
 
     def _tell_unscored(self, name: str, metric: str) -> None:

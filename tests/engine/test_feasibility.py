@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from lowtide import codec
 from lowtide.energy import Profile
 from lowtide.errors import LowtideError
 from lowtide.ledger import MARGIN
@@ -111,8 +112,10 @@ def test_a_budget_for_one_download_each_reaches_the_whole_fleet(tmp_path, step, 
 
 
 def test_the_one_training_job_includes_its_download(tmp_path):
+    upload = codec.largest_payload(codec.describe(codec.encode(LARGE)), SPARSE["sparsity"], 32)
+    moved_g = DOWNLOAD_G * (1 + upload / LARGE["w"].nbytes)
     with from_a_file(tmp_path, "6 g") as rig:
-        assert needs_g(rig)["one training job"] == pytest.approx(DOWNLOAD_G, abs=0.2)
+        assert needs_g(rig)["one training job"] == pytest.approx(moved_g, abs=0.01)
 
 
 @pytest.mark.parametrize("exclude", ["", "cde"])

@@ -3,12 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from zlib_ng import zlib_ng as zlib
 
 from lowtide.errors import LowtideError
-
-Array = NDArray[Any]
+from lowtide.tensors import Array
 
 
 class CodecError(LowtideError):

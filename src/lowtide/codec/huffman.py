@@ -8,7 +8,8 @@ since no Huffman code is shorter than a bit.
 import numpy as np
 from zlib_ng import zlib_ng as zlib
 
-from lowtide.codec.binary import Array, Reader, block, deflate, inflate, require
+from lowtide.codec.binary import Reader, block, deflate, inflate, require
+from lowtide.tensors import Array
 
 # The most that a stream takes beyond `bits` bits a symbol: its marker, and a last byte partly filled.
 STREAM_OVERHEAD = 2

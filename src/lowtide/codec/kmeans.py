@@ -6,7 +6,7 @@ an iteration then costs a binary search for each cluster, however many values th
 
 import numpy as np
 
-from lowtide.codec.binary import Array
+from lowtide.tensors import Array
 
 # Later iterations mostly even out the clusters' sizes, which leaves Huffman coding less to gain: on
 # ResNet-12 deltas, running to convergence adds 12% to the size and takes 2% off the error.

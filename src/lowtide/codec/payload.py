@@ -6,7 +6,7 @@ from numbers import Integral, Real
 import numpy as np
 from zlib_ng import zlib_ng as zlib
 
-from lowtide.codec.binary import Array, CodecError, Reader, require, varint
+from lowtide.codec.binary import CodecError, Reader, require, varint
 from lowtide.codec.header import (
     FLOATS,
     TensorInfo,
@@ -26,6 +26,7 @@ from lowtide.codec.records import (
     write_lossy,
 )
 from lowtide.errors import suggest
+from lowtide.tensors import Array
 
 MAGIC = b"LTC"
 VERSION = 1

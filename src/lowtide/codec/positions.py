@@ -7,8 +7,9 @@ of those bits as a symbol. A sparse tensor writes them as base-128 digits, a str
 
 import numpy as np
 
-from lowtide.codec.binary import Array, Reader, require
+from lowtide.codec.binary import Reader, require
 from lowtide.codec.huffman import STREAM_OVERHEAD, read_stream, write_stream
+from lowtide.tensors import Array
 
 # Enough for a gap across the largest tensor that the format allows.
 _MAX_DIGITS = 5

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from lowtide.codec.binary import Array, CodecError
+from lowtide.codec.binary import CodecError
+from lowtide.tensors import Array
 
 _SAMPLE = 2**13
 _VALUES_IN_CACHE = 2**17

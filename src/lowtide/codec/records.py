@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowtide.codec.binary import Array, Reader, array_bytes, require, varint
+from lowtide.codec.binary import Reader, array_bytes, require, varint
 from lowtide.codec.header import TensorInfo, size_of
 from lowtide.codec.huffman import STREAM_OVERHEAD, read_stream, write_stream
 from lowtide.codec.kmeans import cluster
 from lowtide.codec.positions import largest_positions, read_positions, write_positions
 from lowtide.codec.pruning import most_survivors
 from lowtide.dtypes import dtype_named
+from lowtide.tensors import Array
 
 MAX_CLUSTERS = 256
 

@@ -110,7 +110,7 @@ class Books:
         # These steps pay for the first model's downloads themselves.
         behind_bytes = (lambda _: 0) if state.opening or state.phase == "probe" else self.download_bytes
         whole_g = budgeting.evaluation_g(self.pricing, self.named(self.clients), grid, state, behind_bytes)
-        return min(whole_g, state.budget_g / 2)
+        return min(whole_g, state.budget_g * budgeting.MOST_FOR_EVALUATION)
 
     def spendable_g(self, grid: Grid) -> float:
         return self.ledger.available_g(keep_g=self.evaluation_reserve_g(grid))

@@ -13,6 +13,7 @@ from lowtide.messages import Client
 from lowtide.settings import Budget, RunSection
 
 Hope = Literal["now", "mean", "low"]
+MOST_FOR_EVALUATION = 0.5  # of a budget, kept back for the final one
 
 
 def whole_g(run: RunSection, pricing: Pricing, clients: Sequence[Client], grid: Grid) -> float | None:

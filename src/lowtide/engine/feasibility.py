@@ -51,9 +51,9 @@ def _needs_g(books: Books, online: Collection[str], grid: Grid, digest: str | No
     if books.methods.screen_needs_probe:
         needs_g["the probing round"] = step_g("probe", clients)
     needs_g["one training job"] = min(_training_g(books, c, grid, behind_bytes(c)) for c in clients)
-    # At most half of a budget is kept back for it, so it can no more than double the least that will do.
     evaluation_g = budgeting.evaluation_g(books.pricing, everyone, grid, books.state, behind_bytes)
-    needs_g["the final evaluation"] = min(evaluation_g, sum(needs_g.values()))
+    share = budgeting.MOST_FOR_EVALUATION
+    needs_g["the final evaluation"] = min(evaluation_g, sum(needs_g.values()) * share / (1 - share))
     return needs_g
 
 

@@ -32,9 +32,14 @@ def is_number(value: float | None) -> TypeGuard[float]:
     return value is not None and abs(value) < 1e100
 
 
+def is_unusable(report: Report, metric: str) -> bool:
+    """It scored some samples, but its value of the task's own `metric` is not a number."""
+    return bool(report.scored_samples) and not is_number(report.scores.get(metric))
+
+
 def pool(reports: Sequence[Report], metric: str) -> Score | None:
-    """A client whose value of the task's own `metric` is not a number is left out, and not counted."""
-    scored = [r for r in reports if r.scored_samples and is_number(r.scores.get(metric))]
+    """A client whose score is unusable is left out, and not counted."""
+    scored = [r for r in reports if r.scored_samples and not is_unusable(r, metric)]
     metrics = {}
     for name in sorted({name for report in scored for name in report.scores}):
         usable = [report for report in scored if is_number(report.scores.get(name))]

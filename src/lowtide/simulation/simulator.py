@@ -43,7 +43,7 @@ def drive(setup: Setup, pool: Executor, watcher: Watcher, *, observe: Collection
     hellos = list(arriving)
     with Run(setup, watcher, durable=False) as run:
         observer = Observer(setup.out, observe)
-        for hello in [] if run.done else hellos:
+        for hello in hellos:
             # A resumed client still holds the model of its last job.
             known = run.engine.state.standings.get(hello.client.name)
             run.join(hello.model_copy(update={"held_digest": known.held_digest}) if known else hello)

@@ -16,10 +16,10 @@ def _targets(audits: Mapping[str, Audit], excluded: Collection[str]) -> dict[str
     # Most of the fleet says what kind of task this is. A sensor stuck at 0 looks like a classifier's data.
     outputs = mode(audit.centres.shape[1] for audit in audits.values())
     if not outputs:
-        return losses.judge(audits, excluded)
+        return losses.judge(audits)
     classed = {name: a for name, a in audits.items() if len(a.classes) and a.centres.shape[1] == outputs}
-    unmatched = {name: _UNMATCHED for name in audits if name not in excluded}
-    return unmatched | (labels.judge(classed, excluded) if len(classed) >= LEAST_AUDITED else {})
+    judged = labels.judge(classed, excluded) if len(classed) >= LEAST_AUDITED else {}
+    return dict.fromkeys(audits, _UNMATCHED) | judged
 
 
 class Auto:
@@ -29,5 +29,6 @@ class Auto:
         noisy = inputs.judge(audits)
         verdicts = _targets({name: a for name, a in audits.items() if name not in noisy}, excluded) | noisy
         if 2 * sum(not verdict.keep for verdict in verdicts.values()) >= len(audits):
-            return {name: noisy.get(name, _DIVIDED) for name in audits if name not in excluded}
-        return verdicts
+            verdicts = dict.fromkeys(audits, _DIVIDED) | noisy
+        # An abstention readmits no one.
+        return {name: v for name, v in verdicts.items() if not (v.abstains and name in excluded)}

@@ -4,7 +4,7 @@ A high loss alone may be an honest site with large targets. So the model must al
 at a client's own targets than at mismatched ones, when elsewhere it is.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _LEARNING = 0.02  # the least skill that shows the model has learned something
 _MAD_TO_DEVIATION = 1.4826
 
 
-def judge(audits: Mapping[str, Audit], excluded: Collection[str]) -> dict[str, Verdict]:
+def judge(audits: Mapping[str, Audit]) -> dict[str, Verdict]:
     losses, errors, mismatched = np.array(
         [(a.loss, a.loss_error, a.mismatched_loss) for a in audits.values()]
     ).T
@@ -27,9 +27,7 @@ def judge(audits: Mapping[str, Audit], excluded: Collection[str]) -> dict[str, V
     usual_skill = float(np.median(skills))
     # A loss that ignores the target, as when a model computes its own, shows no skill at all.
     if np.median(skills != 0) and usual_skill < _LEARNING:
-        return {
-            name: abstention("the model had learned too little") for name in audits if name not in excluded
-        }
+        return dict.fromkeys(audits, abstention("the model had learned too little"))
     # Losses spread by ratios, unless they can be negative, as log-likelihoods can.
     levels = losses
     if np.quantile(losses, 0.25, method="higher") > 0:
