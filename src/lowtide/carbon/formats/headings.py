@@ -34,6 +34,7 @@ _LOCAL = re.compile(
     r"|(local|pacific|mountain|central|eastern|european|standard|daylight|summer|prevailing) time",
     re.IGNORECASE,
 )
+_ZONE = re.compile(r"([A-Z]{2}(-[A-Z0-9]+)*)?")
 _TIME = {"time", "timestamp", "date", "datetime"}
 _ABOUT_TIME = _TIME | {
     "utc",
@@ -100,7 +101,15 @@ def time_headings(cells: Sequence[str]) -> list[TimeHeading]:
             found.append(
                 TimeHeading(place, utc, bool(others) and not utc, bool(words & _ENDS), "hour" in words)
             )
+    # Beside another heading of times, AT is Austria.
+    found = [heading for heading in found if _words(cells[heading.place]) != ["at"]] or found
     return sorted(found, key=lambda heading: heading.rank)
+
+
+def zone_places(cells: Sequence[str]) -> range:
+    """The columns after the times, if each is headed by a zone's code: ID, BA and TZ are then countries."""
+    after = range(max(heading.place for heading in time_headings(cells)) + 1, len(cells))
+    return after if all(_ZONE.fullmatch(cells[place].strip()) for place in after) else range(0)
 
 
 @dataclass(frozen=True)

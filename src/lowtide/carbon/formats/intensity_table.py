@@ -11,20 +11,17 @@ import numpy as np
 from lowtide.carbon import regions
 from lowtide.carbon.formats import Hints, fuel_mix, headings
 from lowtide.carbon.formats.headings import ValueHeading
-from lowtide.carbon.formats.numbers import GRAMS, INTENSITY, MEGAWATTS, parse_numbers
+from lowtide.carbon.formats.numbers import MEGAWATTS, parse_numbers
 from lowtide.carbon.formats.publishers import Publisher, publisher_of
 from lowtide.carbon.formats.rows import Indices, Rows, region_name, region_place, time_place
 from lowtide.carbon.formats.table import Column, Table, find_table, keyword, open_text, quoted
-from lowtide.carbon.grid import Floats, Provenance, Scope, Signal
+from lowtide.carbon.formats.units import UNIT_HEADINGS, intensities, unknown_unit
+from lowtide.carbon.grid import Provenance, Scope, Signal
 from lowtide.carbon.series import Series
 from lowtide.carbon.trace import Trace
 from lowtide.errors import LowtideError
 
-# No grid stays below the first or, for most of its hours, above the second.
-_PLAUSIBLE_GCO2_PER_KWH = 2, 1300
-_ENOUGH_TO_JUDGE = 24
-_UNITS = "unit", "units", "value unit", "value units", "intensity unit", "intensity units", "uom"
-_ABOUT_VALUES = *_UNITS, "signal", "scope", "utc offset", "curtailed_mw", "step_s", "time zone", "tz"
+_ABOUT_VALUES = *UNIT_HEADINGS, "signal", "scope", "utc offset", "curtailed_mw", "step_s", "time zone", "tz"
 _COUNTS = "id", "index", "row", "unnamed: 0", "year", "month", "day"
 
 Kind = TypeVar("Kind", bound=str)
@@ -33,6 +30,7 @@ Kind = TypeVar("Kind", bound=str)
 def read_table(path: Path, hints: Hints) -> Trace:
     with open_text(path) as file:
         table = find_table(path, file, time_place)
+        table = replace(table, zones=headings.zone_places(table.cells))
         found = [one for at, cell in enumerate(table.cells) if (one := headings.intensity_heading(at, cell))]
         if not found and (factors := fuel_mix.fuel_places(table)):
             return _from_fuels(table, factors, hints)
@@ -73,7 +71,7 @@ def _chosen(table: Table, found: list[ValueHeading]) -> list[ValueHeading]:
             both = " and ".join(quoted(table.cells[one.place]) for one in best[:2])
             raise table.error(f"{both} could each be the intensity. Keep one.")
         if best[0].rest and not best[0].grams_per_unit:
-            raise _unknown_unit(table, best[0])
+            raise unknown_unit(table, best[0])
         return [replace(best[0], rest="")]
     times = [heading.place for heading in headings.time_headings(table.cells)]
     used = {*times, *(one.place for one in found), *map(table.place_of, _ABOUT_VALUES + _COUNTS)}
@@ -82,7 +80,7 @@ def _chosen(table: Table, found: list[ValueHeading]) -> list[ValueHeading]:
     ]
     for one in wide:
         if headings.is_other_quantity(one.rest):
-            raise _unknown_unit(table, one) if one in best else _no_intensity(table, one.place)
+            raise unknown_unit(table, one) if one in best else _no_intensity(table, one.place)
     if not wide:
         raise _no_intensity(table)
     if len({(one.grams_per_unit is None, one.signal, one.scope) for one in wide}) > 1:
@@ -101,64 +99,15 @@ def _column_region(table: Table, heading: ValueHeading) -> str:
         ) from None
 
 
-def _is_remark(heading: ValueHeading, column: Column) -> bool:
+def _is_remark(table: Table, heading: ValueHeading, column: Column) -> bool:
     """Among columns for regions, one of words alone."""
     texts = "".join(column.texts)
-    return not heading.rank and bool(texts.strip()) and not re.search(r"\d", texts)
+    named = heading.rank or heading.place in table.zones
+    return not named and bool(texts.strip()) and not re.search(r"\d", texts)
 
 
-def _unknown_unit(table: Table, heading: ValueHeading) -> LowtideError:
-    return table.error(f"{quoted(table.cells[heading.place], 60)} is not in a known unit: {headings.UNITS}.")
-
-
-def _cell_unit(text: str) -> float:
-    if not text.strip():
-        return np.nan
-    if (grams := headings.grams_per_unit(text)) is None:
-        raise ValueError(f"is not a known unit: {headings.UNITS}.")
-    return grams
-
-
-def _values(
-    table: Table, rows: Rows, chosen: Sequence[ValueHeading], publisher: Publisher, hints: Hints
-) -> list[Floats]:
-    """In gCO2/kWh. The unit is the heading's, a column's, the user's, the title's or the publisher's."""
-    said: Floats | float | None = hints.grams_per_unit or headings.grams_per_unit(table.title)
-    if (place := table.place_of(*_UNITS)) is not None:
-        said = np.array(rows.columns[place].parse(_cell_unit))[rows.columns[place].codes]
-    assumed = (publisher.grams_per_unit or 1.0) if said is None else said
-    units = [one.grams_per_unit or assumed for one in chosen]
-    in_grams = all(np.all(unit == 1) for unit in units)
-    numbers = parse_numbers([rows.columns[one.place] for one in chosen], GRAMS if in_grams else INTENSITY)
-    values = [column * unit for column, unit in zip(numbers, units, strict=True)]
-    if said is None and not chosen[0].grams_per_unit:
-        if not publisher.grams_per_unit and _may_be_anything(table, chosen[0]):
-            raise _no_unit(table, "nothing says that its values are intensities")
-        _check_plausible(table, np.concatenate(values))
-    return values
-
-
-def _check_plausible(table: Table, values: Floats) -> None:
-    known, (least, most) = values[values > 0], _PLAUSIBLE_GCO2_PER_KWH
-    most *= 1 if len(known) >= _ENOUGH_TO_JUDGE else 2  # A few hours can be far dirtier than most.
-    if len(known) and (known.max() < least or np.median(known) > most):
-        raise _no_unit(table, f"its values would come to about {np.median(known):.3g} g/kWh")
-
-
-def _may_be_anything(table: Table, heading: ValueHeading) -> bool:
-    name, title = table.keywords[heading.place], table.title.lower()
-    if "intensit" in name + title:
-        return False
-    return name in ("value", "actual", "forecast") or headings.is_other_quantity(title)
-
-
-def _no_unit(table: Table, doubt: str) -> LowtideError:
-    fix = "Put the unit in the heading, or give it to `lowtide carbon import --unit`."
-    return table.error(f"it gives no unit, and {doubt}. {fix}")
-
-
-def _kind(column: Column, rows: Indices, kinds: tuple[Kind, ...]) -> Kind:
-    """The one kind that all of `rows` state."""
+def _kind(column: Column, rows: Indices, kinds: tuple[Kind, ...], headed: Kind | None) -> Kind:
+    """The one kind that all of `rows` state, and that their heading must not contradict."""
     names = [keyword(kind) for kind in kinds]
 
     def place(text: str) -> int:
@@ -170,7 +119,10 @@ def _kind(column: Column, rows: Indices, kinds: tuple[Kind, ...]) -> Kind:
     if len(others := rows[places != places[0]]):
         first = f"{column.cite(rows[0])} on line {column.lines[rows[0]]}"
         raise column.error(others[0], f"differs from {first}. Kinds cannot be mixed: keep one in a file.")
-    return kinds[int(places[0])]
+    kind = kinds[int(places[0])]
+    if headed and kind not in (headed, "unstated"):
+        raise column.error(rows[0], f"contradicts the heading, which says {headed}. Correct one of them.")
+    return headed or kind
 
 
 def _provenance(
@@ -178,17 +130,17 @@ def _provenance(
 ) -> Provenance:
     signal, scope = said.signal or publisher.signal, said.scope or publisher.scope
     if len(known) and (place := table.place_of("signal")) is not None:
-        signal = _kind(rows.columns[place], known, get_args(Signal))
+        signal = _kind(rows.columns[place], known, get_args(Signal), said.signal)
     if len(known) and (place := table.place_of("scope")) is not None:
-        scope = _kind(rows.columns[place], known, get_args(Scope))
+        scope = _kind(rows.columns[place], known, get_args(Scope), said.scope)
     return Provenance("replayed", signal, scope)
 
 
 def _from_intensities(table: Table, chosen: Sequence[ValueHeading], hints: Hints) -> Trace:
     publisher, about = publisher_of(table), [table.place_of(name) for name in _ABOUT_VALUES]
     rows = Rows.read(table, [*(one.place for one in chosen), *(at for at in about if at is not None)], hints)
-    chosen = [one for one in chosen if not _is_remark(one, rows.columns[one.place])] or chosen
-    values = _values(table, rows, chosen, publisher, hints)
+    chosen = [one for one in chosen if not _is_remark(table, one, rows.columns[one.place])] or chosen
+    values = intensities(table, rows, chosen, publisher, hints)
     if (place := table.place_of("curtailed_mw")) is not None:
         # Power that would be thrown away emits nothing more for being used.
         curtailed = parse_numbers([rows.columns[place]], MEGAWATTS)[0] > 0
