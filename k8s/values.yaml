@@ -51,7 +51,7 @@ feed:
   # If empty, there is no feed and no Redis, and each run names a trace file or fixed intensities.
   source: ""
   regions: []
-  # Grid seconds for each real second of a replay.
+  # Grid seconds for each real second of a replay, and the grid time at which it begins.
   speed: 3600
   start: ""
   # A Secret with ELECTRICITY_MAPS_TOKEN, or WATTTIME_USER and WATTTIME_PASSWORD.

@@ -11,11 +11,11 @@ args:
   {{- end }}
   {{- if not (has ($feed.source | lower | replace "-" "") (list "electricitymaps" "watttime")) }}
   - --speed={{ $feed.speed }}
-  {{- else if not (and $feed.regions (or $feed.credentials $feed.env)) }}
-  {{- fail "A live feed.source needs feed.regions and feed.credentials. See values.yaml." }}
-  {{- end }}
   {{- with $feed.start }}
   - {{ print "--start=" . | quote }}
+  {{- end }}
+  {{- else if not (and $feed.regions (or $feed.credentials $feed.env)) }}
+  {{- fail "A live feed.source needs feed.regions and feed.credentials. See values.yaml." }}
   {{- end }}
 env:
   - {{- include "lowtide.redis" . | nindent 4 }}

@@ -123,6 +123,7 @@ def test_install_upgrade_rollback_and_uninstall(namespace):
         ("coordinator.storge.size=1Gi", "storge"),
         ("pools.west.replicas=2", "region"),
         ("pools.west.region=CISO", "has no task"),
+        ("poolDefaults.region=CISO", "region"),
         ("feed.source=watttime", "feed.regions"),
         ("startRun=true", "--set-file run="),
     ],
@@ -130,6 +131,13 @@ def test_install_upgrade_rollback_and_uninstall(namespace):
 def test_wrong_values_are_refused(setting, words):
     refused = helm("template", "./k8s", f"--set={setting}", check=False)
     assert refused.returncode and words in refused.stderr
+
+
+@pytest.mark.kube
+@pytest.mark.parametrize("source", ["bundled", "watttime"])
+def test_only_a_replay_is_given_a_start(source):
+    feed = f"--set=feed.source={source},feed.regions={{CISO}},feed.credentials=keys,feed.start=2021-04-01"
+    assert ("--start=" in helm("template", "./k8s", feed).stdout) == (source == "bundled")
 
 
 @pytest.mark.kube
