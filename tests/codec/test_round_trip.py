@@ -140,3 +140,9 @@ def test_a_lossy_tensor_must_be_finite(dtype, value):
 def test_bad_arguments(arguments, message):
     with pytest.raises(CodecError, match=message):
         encode(**{"tensors": {"a": np.ones(2)}, **arguments})
+
+
+def test_names_may_come_from_a_generator():
+    tensors = {"running_var": np.linspace(0.1, 1, 100), "weight": np.ones(3)}
+    payload = encode(tensors, exact=(name for name in tensors if "running" in name))
+    assert np.array_equal(decode(payload, only=iter(["running_var"]))["running_var"], tensors["running_var"])

@@ -155,10 +155,11 @@ def _sorted_arrays(tensors: Mapping[str, Array]) -> dict[str, Array]:
 def _known_names(names: Collection[str], known: Collection[str], argument: str) -> set[str]:
     if isinstance(names, str):
         raise CodecError(f"`{argument}` takes a collection of names, not the one string {names!r}.")
-    for name in names:
+    wanted = set(names)
+    for name in wanted:
         if name not in known:
             raise CodecError(f"`{argument}` names no tensor {name!r}. {suggest(str(name), known)}")
-    return set(names)
+    return wanted
 
 
 def _is_exact(dtype: str, asked: bool) -> bool:
