@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
 from typing import TYPE_CHECKING
 
 from rich.console import Console, RenderableType
@@ -14,15 +13,13 @@ from rich.table import Table
 from lowtide.engine import RoundRecord
 from lowtide.engine.waiting import INTERVAL
 from lowtide.report import wording
-from lowtide.status import Status
+from lowtide.status import Problems, Status
 from lowtide.units import counted
 
 if TYPE_CHECKING:
     from lowtide_coordinator.service import Listening
 
-REPEATS_SHOWN = 2
 _REFRESH_S = 0.1
-_PROBLEMS_REMEMBERED = 1000
 _PHASES = {
     "snapshot": "Fetching the first model",
     "probe": "Probing",
@@ -63,7 +60,7 @@ class Progress:
         )
         self._latest: Status | None = None
         self._drawn_s = 0.0
-        self._problems: Counter[str] = Counter()
+        self._problems = Problems()
 
     def __enter__(self) -> Progress:
         if self._console.is_terminal:
@@ -100,11 +97,7 @@ class Progress:
         self._console.print(text, soft_wrap=True)
 
     def problem(self, client: str, text: str) -> None:
-        """A fault that the whole fleet shares is shown for the first few only."""
-        if len(self._problems) > _PROBLEMS_REMEMBERED:
-            self._problems.clear()
-        self._problems[text] += 1
-        if self._problems[text] <= REPEATS_SHOWN:
+        if self._problems.is_news(client, text):
             self._console.print(f"{client}: {text}", style="yellow", soft_wrap=True)
 
     def listening(self, bound: Listening) -> None:

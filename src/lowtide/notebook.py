@@ -17,7 +17,7 @@ from lowtide.results import Results
 from lowtide.settings import Settings
 from lowtide.simulation import pools
 from lowtide.simulation.simulator import drive
-from lowtide.status import Status
+from lowtide.status import Problems, Status
 from lowtide.store import Store
 
 
@@ -25,7 +25,7 @@ class _Lines:
     """Prints about ten of the rounds, and each different problem."""
 
     def __init__(self, *, quiet: bool) -> None:
-        self._quiet, self._problems = quiet, set[str]()
+        self._quiet, self._problems = quiet, Problems()
 
     def status(self, status: Status) -> None:
         self._status = status
@@ -44,8 +44,7 @@ class _Lines:
             print(text)
 
     def problem(self, client: str, text: str) -> None:
-        if text not in self._problems:
-            self._problems.add(text)
+        if self._problems.is_news(client, text):
             print(f"{client}: {text}", file=sys.stderr)
 
 

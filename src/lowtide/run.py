@@ -68,7 +68,6 @@ class Run:
         self._score = next((record.score for record in self.store.rounds(state.round)), None)
         self._online: Collection[str] = ()
         self._wait: Wait | None = None
-        self._unscored: set[str] = set()  # the clients that have been named for it
         self.batteries: Mapping[str, Battery] = {}  # as real devices have last reported them
         self._drop_out()
         self._publish()
@@ -200,14 +199,10 @@ class Run:
             if entry.outcome != "accepted":
                 self._watcher.problem(job.client, f"{job.kind} job {entry.outcome}: {entry.detail}")
             elif task and report and is_unusable(report, task.metric):
-                self._tell_unscored(job.client, task.metric)
-
-    def _tell_unscored(self, name: str, metric: str) -> None:
-        if name not in self._unscored:
-            self._unscored.add(name)
-            self._watcher.note(
-                f"The {metric} of {name} is not a number, so scores leave it out. Check its held-out data."
-            )
+                self._watcher.problem(
+                    job.client,
+                    f"its {task.metric} is not a number, so scores leave it out. Check its held-out data.",
+                )
 
     def _plan(self, online: Collection[str], room: Room | None) -> Wait | None:
         replay_s = self.engine.next_time_s() if self.started else self._start_s

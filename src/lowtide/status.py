@@ -42,3 +42,20 @@ class Watcher(Protocol):
     def note(self, text: str) -> None: ...
 
     def problem(self, client: str, text: str) -> None: ...
+
+
+class Problems:
+    """Which problems are worth showing: each once for a client, and for the first few clients only."""
+
+    _MOST_NAMED, _MOST_REMEMBERED = 5, 1000
+
+    def __init__(self) -> None:
+        self._named: dict[str, set[str]] = {}
+
+    def is_news(self, client: str, text: str) -> bool:
+        if len(self._named) > self._MOST_REMEMBERED:
+            self._named.clear()
+        named = self._named.setdefault(text, set())
+        if news := client not in named and len(named) < self._MOST_NAMED:
+            named.add(client)
+        return news

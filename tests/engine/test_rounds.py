@@ -36,9 +36,7 @@ def test_a_client_whose_score_is_left_out_is_named(tmp_path):
             rig.answer(job, scored_samples=3, scores={"accuracy": float(accuracy)})
         rig.finish()
         assert rig.engine.state.score.clients == 1
-        assert [note[:33] for note in rig.heard.notes if "leave it out" in note] == [
-            "The accuracy of a is not a number"
-        ]
+        assert [problem[:31] for problem in rig.heard.problems] == ["a: its accuracy is not a number"]
 
 
 def test_fedsag_by_hand(tmp_path):
