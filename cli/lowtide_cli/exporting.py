@@ -29,7 +29,9 @@ def in_folder(folder: Path, name: str) -> Callable[[BinaryIO], None]:
     if not folder.is_dir():
         raise LowtideError(f"There is no folder {folder}. Give a run's number, or the folder that it wrote.")
     if not (folder / name).is_file():
-        raise LowtideError(f"{folder} has no {name}. Look there for the files that the run has written.")
+        raise LowtideError(
+            f"{folder} has no {name}. Check the name. If the run is still going, give its number."
+        )
 
     def copy(target: BinaryIO) -> None:
         with (folder / name).open("rb") as file:

@@ -184,7 +184,7 @@ def export(
     if best and file:
         raise LowtideError("--best and --file each name a file. Give one of them.")
     name = file or ("best.safetensors" if best else "model.safetensors")
-    if run and not run.isdecimal():
+    if run and not (run.isdecimal() and int(run)):
         if promoted:
             raise LowtideError("--promoted asks a coordinator, so it takes a run's number and not a folder.")
         download = exporting.in_folder(Path(run), name)

@@ -2,7 +2,6 @@
 
 import csv
 import math
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,14 +21,14 @@ ERROR_KW = Metric(
 def scaled_rows(path: Path) -> Iterator[list[float]]:
     """Commas, semicolons or tabs part the cells. Empty rows, and any above the header, are skipped."""
     lines = path.read_text(encoding="utf-8-sig").lower().splitlines()
-    headers = (
-        line for line in lines if SCALES.keys() <= set(re.split(r'[" ]*[,;\t][" ]*', line.strip('" ')))
-    )
-    if not (header := next(headers, None)):
+    for delimiter in ",;\t":
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        stripped = ([cell.strip() for cell in cells] for cells in rows)
+        if names := next((cells for cells in stripped if SCALES.keys() <= {*cells}), None):
+            break
+    else:
         raise ValueError(f"{path} needs a header with {', '.join(SCALES)}")
-    start, delimiter = lines.index(header), max(",;\t", key=header.count)
-    rows, point = csv.reader(lines[start:], delimiter=delimiter), "," if delimiter == ";" else "."
-    names = [name.strip() for name in next(rows)]
+    point = "," if delimiter == ";" else "."
     for cells in filter(lambda cells: "".join(cells).strip(), rows):
         try:
             row = dict(zip(names, cells, strict=True))
@@ -37,7 +36,7 @@ def scaled_rows(path: Path) -> Iterator[list[float]]:
         except ValueError:
             values = [math.nan]
         if not all(map(math.isfinite, values)):
-            raise ValueError(f"{path}, line {start + rows.line_num}: it needs one number in each column")
+            raise ValueError(f"{path}, line {rows.line_num}: it needs one number in each column")
         yield values
 
 

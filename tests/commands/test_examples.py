@@ -1,6 +1,7 @@
 """The examples that need nothing more installed. test_installed.py runs the others."""
 
 import csv
+import re
 import runpy
 import shutil
 import sys
@@ -50,7 +51,8 @@ def test_a_finished_run_is_exported_from_its_folder_and_outlives_a_changed_task(
     lowtide("export out --out models/model.pt").ends()
     lowtide("export out --file summary.json --out kept/").ends()
     assert torch.load(tmp_path / "models/model.pt")["0.weight"].shape == (64, 3)
-    assert "no folder nowhere" in lowtide("export nowhere").ends(1).stderr
+    for wrong in ("nowhere", "0"):
+        assert f"no folder {wrong}." in lowtide(f"export {wrong}").ends(1).stderr
 
     site = tmp_path / "examples/regression/sites/clinic.csv"
     site.write_text("\n".join(site.read_text().splitlines()[:40]))
@@ -75,6 +77,7 @@ def test_a_sites_csv_as_people_save_it(tmp_path, monkeypatch):
         spaced,
         titled,
         padded,
+        re.sub(r"(\w+_\w+)", r' "\1"', clean),
         clean.replace(",", "\t"),
         f"\ufeffHeat, 2026\n\n{clean}\n,,,\n",
     ):

@@ -75,8 +75,10 @@ class Service:
     async def close(self) -> None:
         await self._client.aclose()
 
-    async def get(self, path: str, query: Mapping[str, str], headers: Mapping[str, str]) -> bytes:
-        return await self.ask(path, _whole, query, headers)
+    async def get(
+        self, path: str, query: Mapping[str, str], headers: Mapping[str, str], auth: httpx.Auth | None = None
+    ) -> bytes:
+        return await self.ask(path, _whole, query, headers, auth)
 
     async def ask(
         self,
@@ -84,11 +86,14 @@ class Service:
         read: Callable[[httpx.Response], Awaitable[_Result]],
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
+        auth: httpx.Auth | None = None,
     ) -> _Result:
         for attempt in range(TRIES):
             await self._turn(FIRST_PAUSE_S * (2**attempt - 1) * random.uniform(0.5, 1))
             try:
-                async with self._client.stream("GET", path, params=query, headers=headers) as response:
+                async with self._client.stream(
+                    "GET", path, params=query, headers=headers, auth=auth
+                ) as response:
                     if response.status_code == httpx.codes.OK:
                         return await read(response)
                     cause = self._refusal(response)

@@ -117,12 +117,12 @@ class Catalogue:
     def add(self, submission: Submission, **more: Any) -> RunRecord:
         if len(self.queue()) >= LONGEST_QUEUE and not more:
             raise Conflict(f"The queue is full, with {LONGEST_QUEUE:,} runs. Stop some.")
-        return self._new(submission.name, submission, None, **more)
+        return self._new(submission.name, submission, **more)
 
     def add_folder(self, out: Path) -> RunRecord:
         """A run that was named on the command line. Its folder says which it is."""
         known = next((record for record in self.all() if record.folder == str(out)), None)
-        return self.requeue(known.id) if known else self._new(out.name, None, str(out))
+        return self.requeue(known.id) if known else self._new(out.name, None, folder=str(out))
 
     def requeue(self, run: int) -> RunRecord:
         return self.change(run, state="queued", error=None, place=self._last_place() + 1)
@@ -133,7 +133,7 @@ class Catalogue:
     def _last_place(self) -> int:
         return max((record.place for record in self.all()), default=0)
 
-    def _new(self, name: str, submission: Submission | None, folder: str | None, **more: Any) -> RunRecord:
+    def _new(self, name: str, submission: Submission | None, *, folder: str = "", **more: Any) -> RunRecord:
         run, place = len(self._table) + 1, self._last_place() + 1
         record = RunRecord(
             id=run,

@@ -46,7 +46,7 @@ def abstention(why: str) -> Verdict:
 class Screen(Protocol):
     """Has either method, or both. `judge` follows the probing round, and `review` each audit.
 
-    With `needs_probe = False` there is no probing round, and `judge` is not called.
+    With `needs_probe = False` it asks for no probing round, and `judge` is not called.
     """
 
     def judge(self, probes: Sequence[Probe], state: dict[str, Any]) -> Mapping[str, Verdict]:

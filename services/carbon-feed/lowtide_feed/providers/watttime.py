@@ -1,9 +1,9 @@
 """WattTime's API, version 3: marginal intensity every five minutes. Its forecast begins with the present."""
 
-import base64
 import json
 import time
 
+import httpx
 import numpy as np
 
 from lowtide.carbon import Provenance, regions
@@ -25,7 +25,7 @@ class WattTime:
     provenance = Provenance("live", "marginal", "direct")
 
     def __init__(self, url: str | None) -> None:
-        self._basic = base64.b64encode(f"{secret(USER)}:{secret(PASSWORD)}".encode()).decode()
+        self._basic = httpx.BasicAuth(secret(USER), secret(PASSWORD))
         self.service = Service("WattTime", url or URL, spacing_s=SPACING_S)
         self._token, self._login_s = "", -np.inf
 
@@ -59,7 +59,7 @@ class WattTime:
     async def _proof(self, most_age_s: float) -> dict[str, str]:
         if (age_s := time.monotonic() - self._login_s) > (most_age_s if self._token else LOGIN_SPACING_S):
             self._token, self._login_s = "", time.monotonic()
-            content = await self.service.get("/login", {}, {"authorization": f"Basic {self._basic}"})
+            content = await self.service.get("/login", {}, {}, self._basic)
             try:
                 self._token = checked_token(json.loads(content)["token"])
             except (ValueError, LookupError, TypeError):
