@@ -1,6 +1,8 @@
 """The service's unit, and the script that installs it. Its commands that change the system are stand-ins."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 
@@ -17,7 +19,8 @@ echo "${0##*/} $* ${LOWTIDE_JOIN:+(join)} $(grep -ao lowtide1- /proc/$PPID/cmdli
 case "$*" in
     *torch\\;*) [[ -z $NO_TORCH ]] && echo 1.26.1 ;;
     is-active*) exit 3 ;;
-    doctor) exit "${DOCTOR:-0}" ;;
+    *--enrol-only*) echo "A task may print." && echo "the barn" ;;
+    doctor*) exit "${DOCTOR:-0}" ;;
 esac
 """
 
@@ -25,8 +28,7 @@ esac
 def test_systemd_accepts_the_unit(tmp_path):
     if not shutil.which("systemd-analyze"):
         unavailable("needs systemd-analyze on the PATH")
-    # It also wants the program to be there.
-    (tmp_path / UNIT.name).write_text(UNIT.read_text().replace("/opt/lowtide/bin/lowtide", "/bin/true"))
+    shutil.copy(UNIT, tmp_path)
     command = ["systemd-analyze", "verify", "--man=no", tmp_path / "lowtide-agent@pi.service"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stdout + result.stderr) == (0, "")
@@ -63,11 +65,22 @@ def install(tmp_path, plant):
 
 
 def test_a_pi_takes_torch_for_the_cpu_and_the_join_string_stays_out_of_arguments(install):
-    result, log = install("Raspberry Pi 5 Model B")
+    result, log = install("Raspberry Pi 4 Model B Rev 1.5")
     assert result.returncode == 0 and "lowtide1-" not in log
     assert "--index-url https://download.pytorch.org/whl/cpu torch==2.9.1" in log
     assert "lowtide agent --enrol-only my site.toml --shunt 0.1 (join)" in log
     assert log.splitlines()[-1].startswith("systemctl enable --now lowtide-agent@")
+
+
+def test_the_service_and_later_installs_keep_to_the_agent_that_was_enrolled(install, tmp_path):
+    install("Raspberry Pi 5 Model B")
+    _, log = install("Raspberry Pi 5 Model B")
+    assert "whl/cpu torch (join)" in log and "lowtide doctor --name=the barn" in log
+    assert "--enrol-only --name=the barn my site.toml" in log
+    start = re.search("ExecStart=(.*)", UNIT.read_text())[1].replace("/opt/lowtide", str(tmp_path))
+    start = start.replace("$$", "$").replace("%i", next(tmp_path.glob("*.name")).stem)
+    subprocess.run(shlex.split(start), env={"LOG": tmp_path / "start", "PATH": "/usr/bin:/bin"}, check=True)
+    assert (tmp_path / "start").read_text().strip() == "lowtide agent --name=the barn"
 
 
 def test_a_jetson_keeps_its_torch_and_a_numpy_that_suits_it(install):
