@@ -1,4 +1,4 @@
-"""An agent's options: those given now, over those of its join string, over those that it remembers."""
+"""An agent's options: those given now, over those that it remembers, over those of its join string."""
 
 import json
 import re
@@ -17,15 +17,24 @@ from lowtide.errors import LowtideError
 from lowtide.messages import Name
 from lowtide.settings import Duration, Settings
 from lowtide.site import Site
+from lowtide.tensors import digest
 from lowtide.validation import explain
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide_agent import enrolment
+from lowtide_agent.byte_cap import LEAST_BYTES
+from lowtide_agent.line import Route
 
 _OPTIONS = "options.json"
+# These say what data it trains on, which was meant for one coordinator only.
+_OF_THE_PROJECT = "run-file", "set", "index"
 
 
 def _cap(text: str) -> int | None:
-    return None if text.lower() == "none" else units.parse_bytes(text)
+    if text.lower() == "none":
+        return None
+    if (size := units.parse_bytes(text)) < LEAST_BYTES:
+        raise ValueError(f"it must be over {units.format_bytes(LEAST_BYTES + 1000)}, to leave room for a job")
+    return size
 
 
 def _meter(text: str) -> str:
@@ -113,8 +122,34 @@ class Choice:
     def is_first(self) -> bool:
         return not (self.folder / _OPTIONS).exists()
 
+    def route(self) -> Route:
+        """With a join string, it is good only for enrolling."""
+        if not (route := _route(self.folder, self.invited)):
+            raise LowtideError(
+                f"{self.options.name} is not enrolled. Give --join a string from `lowtide token`."
+            )
+        return route.model_copy(update={"address": self.options.address or route.address})
+
     def remember(self) -> None:
         files.write_secret(self.folder / _OPTIONS, json.dumps(self.texts, default=str))
+
+
+def _route(folder: Path, invited: pb.Invitation | None) -> Route | None:
+    return enrolment.route_of(invited) if invited else enrolment.saved(folder)
+
+
+def _still_good(texts: dict[str, Any], folder: Path, invited: pb.Invitation | None) -> dict[str, Any]:
+    """The remembered options that suit the coordinator which it now has, and what its join string said."""
+    if not (route := _route(folder, invited)):
+        return texts
+    authority, stale = digest(route.authority.encode()), set[str]()
+    said = {"authority": authority}
+    if texts.get("authority", authority) != authority:
+        stale |= {*_OF_THE_PROJECT, "coordinator"}
+    if invited:
+        stale |= {"coordinator"} if texts.get("invited-to") != invited.address else set()
+        said |= {"invited-to": invited.address} | ({"invited-in": invited.region} if invited.region else {})
+    return {key: text for key, text in texts.items() if key not in stale} | said
 
 
 def _invited(given: dict[str, Any]) -> pb.Invitation | None:
@@ -151,14 +186,11 @@ def choose(given: dict[str, Any]) -> Choice:
     given = {key: value for key, value in given.items() if key not in ("join", "secrets", "state")}
     folder = enrolment.folder_of(state, name := _name(state, given))
     texts = {"format": 1, "name": name, "run-file": Path("run.toml").absolute()}
-    texts |= {} if deployed else _remembered(folder / _OPTIONS)
-    if invited:
-        texts |= {"coordinator": None} | ({"region": invited.region} if invited.region else {})
-    texts |= given
+    texts |= _still_good({} if deployed else _remembered(folder / _OPTIONS), folder, invited) | given
     try:
-        options = Options.model_validate(texts)
+        options = Options.model_validate({"region": texts.get("invited-in")} | texts)
     except ValidationError as error:
         raise LowtideError(f"--{explain(error)}") from None
-    if options.index is not None and not options.region and (regions := options.settings().fleet.regions):
-        options.region = regions[options.index % len(regions)]
+    if options.index is not None and not options.region and (made_up := options.settings().fleet).regions:
+        options.region = fleet.region_of(made_up, options.index, made_up.regions)
     return Choice(options, texts, folder, invited)

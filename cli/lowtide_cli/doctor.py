@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lowtide.errors import LowtideError
 from lowtide.settings import Settings, TaskSection
 from lowtide.units import counted, format_duration, format_time
-from lowtide_agent import battery, contact, enrolment
+from lowtide_agent import battery, contact
 from lowtide_agent.metered import trial
 from lowtide_agent.meters import Meter
 from lowtide_agent.works import Works
@@ -30,7 +30,7 @@ class _Trained:
 def _train(options: Options, settings: Settings) -> _Trained:
     workshop = equipment.workshop(options, settings)
     worker = equipment.worker(options, settings, workshop)
-    time_s, _ = trial(worker, "probe", 1, settings.training.batch_size)
+    time_s, _ = trial(worker, worker.model(), settings.training.batch_size, "probe", 1)
     import torch
 
     text = f"PyTorch {torch.__version__} took a training step on {workshop.device} in {time_s:.2f} s."
@@ -111,21 +111,21 @@ def _clock(founded_s: float | None, error_s: float | None) -> Finding:
 
 
 def _clock_and_route(choice: Choice) -> list[Finding]:
-    options, invited = choice.options, choice.invited
-    if not (route := enrolment.route_of(invited) if invited else enrolment.saved(choice.folder)):
-        text = f"{options.name} is not enrolled. Give --join a string from `lowtide token`."
-        return [_clock(None, None), Finding("route", "failed", text)]
-    route = route.model_copy(update={"address": options.address or route.address})
     try:
-        error_s = contact.clock_error_s(route, enrolled=not invited)
+        route = choice.route()
+    except LowtideError as error:
+        return [_clock(None, None), Finding("route", "failed", str(error))]
+    try:
+        error_s = contact.clock_error_s(route, enrolled=not choice.invited)
     except LowtideError as error:
         return [_clock(contact.founded_s(route), None), Finding("route", "failed", str(error))]
     text = f"The coordinator at {route.address} answers, and proves who it is."
-    found = (
-        Finding("route", "ok", text)
-        if options.region
-        else Finding("route", "failed", f"{text} {equipment.NO_REGION}")
-    )
+    if not choice.options.region:
+        found = Finding("route", "failed", f"{text} {equipment.NO_REGION}")
+    elif choice.invited:
+        found = Finding("route", "note", f"{text} Only enrolling shows whether the join string still works.")
+    else:
+        found = Finding("route", "ok", text)
     return [_clock(contact.founded_s(route), error_s), found]
 
 

@@ -25,8 +25,8 @@ def _worker(options: Options) -> Works:
     for problem in meter.problems:
         _say(problem)
     _say(
-        f"{options.name} in {options.region}: {worker.hello.client.samples} training samples on "
-        f"{workshop.device}, with energy {equipment.energy_text(worker)}."
+        f"{options.name} in {options.region}: {worker.hello.client.samples} training samples "
+        f"from {options.run_file}, on {workshop.device}, with energy {equipment.energy_text(worker)}."
     )
     return worker
 
@@ -57,12 +57,10 @@ def _agent(choice: Choice, ready_file: Path | None) -> Agent:
 def serve(choice: Choice, ready_file: Path | None, *, enrol_only: bool) -> None:
     files.flag(ready_file, False)
     options, folder, invited = choice.options, choice.folder, choice.invited
-    if not (invited or enrolment.saved(folder)):
-        raise LowtideError(f"{options.name} is not enrolled. Give --join a string from `lowtide token`.")
+    route = choice.route()
     if not options.region:
         raise LowtideError(equipment.NO_REGION)
-    settings, address = options.settings(), options.address
-    options.site(settings)
+    options.site(options.settings())
     processes.require_torch()
     try:
         lock = locks.lock_folder(folder)
@@ -72,15 +70,14 @@ def serve(choice: Choice, ready_file: Path | None, *, enrol_only: bool) -> None:
             "Give this one another --name or --state."
         ) from None
     with lock:
-        route = (
-            enrolment.enrol(folder, options.name, invited, address) if invited else enrolment.saved(folder)
-        )
-        assert route is not None
+        if invited:
+            route = enrolment.enrol(folder, options.name, invited, route.address)
         if choice.is_first:  # Later options replace those that work only once they have worked too.
             choice.remember()
         agent = _agent(choice, ready_file)
         choice.remember()
         if enrol_only:
             _say(f"{options.name} is enrolled, and its options are saved.")
-        elif not agent.serve(route.model_copy(update={"address": address or route.address})):
+            typer.echo(options.name)
+        elif not agent.serve(route):
             raise LowtideError("The run did not finish. The coordinator's output says why.")

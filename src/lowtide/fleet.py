@@ -44,6 +44,12 @@ def profile_of(fleet: FleetSection, index: int) -> Profile:
     return profile.model_copy(update={"mbit_s": links[index % len(links)]}) if links else profile
 
 
+def region_of(fleet: FleetSection, index: int, regions: Sequence[str]) -> str:
+    supply = fleet.harvest or fleet.solar
+    off_grid = (supply.clients or fleet.clients) if supply else 0
+    return OFF_GRID if index < off_grid else regions[index % len(regions)]
+
+
 def _region(name: str, known: Sequence[str]) -> str:
     if (region := resolve(name, [*known, OFF_GRID])) is None:
         raise LowtideError(f"fleet.regions: the carbon source has {not_among(name, known)}")
@@ -56,12 +62,10 @@ def members(settings: Settings, known_regions: Sequence[str]) -> list[Member]:
     order = seeds.generator(settings.run.seed, "regions").permutation(len(known_regions)).tolist()
     named = [_region(name, known_regions) for name in fleet.regions]
     regions = named or [known_regions[index] for index in order]
-    supply = fleet.harvest or fleet.solar
-    off_grid = (supply.clients or fleet.clients) if supply else 0
     return [
         Member(
             site=site,
-            region=OFF_GRID if site.index < off_grid else regions[site.index % len(regions)],
+            region=region_of(fleet, site.index, regions),
             profile=profile_of(fleet, site.index),
         )
         for site in sites(settings)

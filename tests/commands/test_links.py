@@ -122,11 +122,15 @@ def test_retries_count_against_the_cap(start, tmp_path):
 
 
 def test_a_cap_that_no_job_fits_is_an_error(start, tmp_path):
-    agent = Serving(Pusher("a", 250_000), coordinator := start(), monthly_cap_bytes=10**6)
+    agent = Serving(Pusher("a", 250_000), start(), monthly_cap_bytes=10**6)
     with pytest.raises(LowtideError, match=r"may take 1\.\d+ MB, which is over --monthly-cap"):
         agent.finished()
-    with pytest.raises(LowtideError, match="--monthly-cap must be over 230 kB"):
-        Serving(Pusher("a", 1), coordinator, monthly_cap_bytes=200_000).finished()
+
+
+def test_a_capped_agent_says_why_it_cannot_connect(start):
+    (coordinator := start()).enrol("a")
+    coordinator.kill()
+    assert Serving(Pusher("a", 1), coordinator, monthly_cap_bytes=10**6).says("(Connection refused)")
 
 
 def test_a_sleeping_agent_is_still_chosen_and_hears_of_the_end(start, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -102,11 +103,13 @@ def test_doctor_says_how_to_mend_each_fault(lowtide, office, plant, tmp_path):
     coordinator = office()
     join = coordinator.token(region="CISO")
     coordinator.kill()
-    found = findings(lowtide("doctor --json --join", join, task={"data": "nowhere.npz"}), code=1)
+    found = findings(
+        lowtide("doctor --json --profile laptop --join", join, task={"data": "nowhere.npz"}), code=1
+    )
     for check, state, words in [
         ("torch", "ok", "took a training step"),
         ("data", "failed", "nowhere.npz"),
-        ("meter", "note", "modelled at 150 W"),
+        ("meter", "note", "modelled at 30 W"),
         ("meter", "note", "--shunt"),
         ("battery", "note", "--battery-wh"),
         ("battery", "note", "no jobs until it has charged"),
@@ -171,3 +174,14 @@ def test_a_counter_that_stands_still_never_makes_work_free(tmp_path, monkeypatch
     assert (report_of(worker).energy_j, report_of(worker).energy_kind) == (7, "modelled")
     with pytest.raises(Unusable, match="it showed no power"):
         metered.Metered(burner, burner.meter, 1, pytest.fail)
+
+
+@pytest.mark.parametrize(("opaque", "trials"), [(False, ["probe"] * 3 + ["train"] * 2), (True, ["probe"])])
+def test_a_price_comes_from_jobs_that_build_no_model(tmp_path, monkeypatch, opaque, trials):
+    burner = Burner(tmp_path, monkeypatch)
+    client = burner.hello.client.model_copy(update={"opaque": opaque})
+    burner.hello = burner.hello.model_copy(update={"client": client})
+    burner.model, burner.run = Mock(wraps=burner.model), Mock(wraps=burner.run)
+    metered.Metered(burner, burner.meter, 1, pytest.fail)
+    assert [call.args[0].kind for call in burner.run.call_args_list] == trials
+    assert burner.model.call_count == 1

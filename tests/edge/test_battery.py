@@ -76,7 +76,8 @@ def test_a_reader_that_fails_counts_as_flat(tmp_path, body, message):
 def test_a_reader_that_hangs_counts_as_flat(monkeypatch):
     monkeypatch.setattr(battery, "POLL_S", 0.01)
     over = threading.Event()
-    assert spare(over.wait).charge_j == 0
+    assert spare(over.wait, problems := []).charge_j == 0
+    assert "has not answered" in problems[0]
     over.set()
 
 

@@ -17,7 +17,7 @@ from lowtide.messages import Battery, Job, Report
 from lowtide.units import format_bytes, format_joules, format_time
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide.worker.outbox import Answer, Outbox, Reader
-from lowtide_agent import connection, metering
+from lowtide_agent import byte_cap, connection
 from lowtide_agent.attempts import attempt
 from lowtide_agent.connection import Connection
 from lowtide_agent.line import JobClosed, Route
@@ -63,8 +63,8 @@ class Agent:
         if self.monthly_cap_bytes is None:
             return _Service(self, route, None).until_the_end()
         target = addresses.parse(route.address)
-        with closing(metering.Metering(self.folder, target, self.monthly_cap_bytes)) as meter:
-            return _Service(self, route, meter).until_the_end()
+        with closing(byte_cap.ByteCap(self.folder, target, self.monthly_cap_bytes)) as cap:
+            return _Service(self, route, cap).until_the_end()
 
 
 class _Service:
@@ -72,8 +72,8 @@ class _Service:
 
     _model: ModelCopy
 
-    def __init__(self, agent: Agent, route: Route, meter: metering.Metering | None) -> None:
-        self._agent, self._route, self._meter = agent, route, meter
+    def __init__(self, agent: Agent, route: Route, cap: byte_cap.ByteCap | None) -> None:
+        self._agent, self._route, self._cap = agent, route, cap
         self._take_on_worker()
         self._loaded_for = wire.ANY_RUN if agent.reload else ""
         self._instance = secrets.token_hex(8)
@@ -121,18 +121,18 @@ class _Service:
 
     def _visit(self) -> pb.Instruction | None:
         """Until a run ends or is about to begin, or until it has been away for a while."""
-        meter, note, route, pause_s = self._meter, self._agent.note, self._route, connection.LONGEST_PAUSE_S
-        if meter:
-            route, pause_s = route.model_copy(update={"address": meter.address}), metering.LONGEST_PAUSE_S
+        cap, note, route, pause_s = self._cap, self._agent.note, self._route, connection.LONGEST_PAUSE_S
+        if cap:
+            route, pause_s = route.model_copy(update={"address": cap.address}), byte_cap.LONGEST_PAUSE_S
         try:
             with closing(Connection(route, self._request, self._tell, pause_s, self._agent.battery)) as link:
                 if ended := self._work(link):
                     return ended
             time.sleep(self._agent.sleep_s)
-        except metering.Spent:
-            assert meter is not None
-            note(f"This month's bytes are spent. Resting until {format_time(meter.allowance.renews_s)}.")
-            meter.await_renewal()
+        except byte_cap.Spent:
+            assert cap is not None
+            note(f"This month's bytes are spent. Resting until {format_time(cap.count.renews_s)}.")
+            cap.await_renewal()
         except OSError as error:
             if not is_disk_trouble(error):
                 raise
@@ -153,8 +153,8 @@ class _Service:
         return ModelCopy(self._agent.folder, self._packing, self._agent.worker.model)
 
     def _request(self) -> pb.JoinRequest:
-        if self._meter:
-            self._meter.check()
+        if self._cap:
+            self._cap.check()
         hello = wire.to_proto(self._agent.worker.hello, pb.Hello)
         hello.held_digest, hello.client.sleep_s = self._model.digest, self._agent.sleep_s
         hello.first_digest = self._first_digest
@@ -167,6 +167,7 @@ class _Service:
             self._connected, address = connected, self._route.address
             with suppress(OSError):  # A full disk is dealt with where it matters.
                 files.flag(self._agent.ready_file, connected)
+            trouble = (self._cap and self._cap.fault) or trouble
             waiting = f"Waiting for the coordinator at {address} ({trouble.rstrip('.')})."
             self._agent.note(f"Connected to {address}." if connected else waiting)
 
@@ -216,8 +217,8 @@ class _Service:
             nonlocal answer
             if not agent.has_charge():
                 raise _Flat
-            if self._meter and not self._meter.fits(job):
-                raise self._meter.rule_out(job)
+            if self._cap and not self._cap.fits(job):
+                raise self._cap.rule_out(job)
             link.persist(
                 lambda line: self._model.bring_to(job, instruction.download, partial(line.download, ref))
             )
@@ -240,7 +241,7 @@ class _Service:
             self._deliver(link, ref, job, answer)
             link.redial()  # One that has declined a job gets no more until it joins again.
             return
-        except (OSError, metering.Spent, metering.CapTooLow):
+        except (OSError, byte_cap.Spent, byte_cap.CapTooLow):
             # Work that is done counts even if it cannot be kept. Otherwise the job is declined.
             self._deliver(link, ref, job, answer)
             raise

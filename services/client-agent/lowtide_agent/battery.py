@@ -17,6 +17,7 @@ from lowtide_agent.power_supply import Charge
 POLL_S = 2.0
 STALE_S = 60.0
 ASSUMED_WH = 10.0  # about one small cell, for a battery that gives only a percentage
+_SILENT = "The battery's reader has not answered."
 FLAT = Battery(charge_j=0, capacity_j=1)
 
 Read = Callable[[], Charge | None]
@@ -47,7 +48,7 @@ class Gauge:
     ) -> None:
         self._read, self._capacity_wh, self._reserve, self._problem = read, capacity_wh, reserve, problem
         self.charge: Charge | None = None
-        self.fault = "The battery's reader has not answered."
+        self.fault, self._told = _SILENT, False
         self._read_s, self._tried, self._closed = 0.0, threading.Event(), threading.Event()
         threading.Thread(target=self._follow, daemon=True).start()
         self._tried.wait(5 * POLL_S)
@@ -57,7 +58,11 @@ class Gauge:
 
     def spare(self) -> Battery | None:
         """None on mains power."""
-        if self.fault or time.monotonic() - self._read_s > STALE_S:
+        fault = self.fault or (_SILENT if time.monotonic() - self._read_s > STALE_S else "")
+        if fault and not self._told:
+            self._problem(f"{fault.rstrip('.')}. The battery counts as flat until that is mended.")
+        self._told = bool(fault)
+        if fault:
             return FLAT
         if (charge := self.charge) is None:
             return None
@@ -68,18 +73,13 @@ class Gauge:
         )
 
     def _follow(self) -> None:
-        told = ""
         while True:
             try:
                 with blame("Reading the battery"):
                     self.charge = self._read()
-                self._read_s, self.fault, told = time.monotonic(), "", ""
+                self._read_s, self.fault = time.monotonic(), ""
             except LowtideError as error:
                 self.fault = str(error)
-                if not told:
-                    self._problem(
-                        told := f"{self.fault.rstrip('.')}. The battery counts as flat until that is mended."
-                    )
             self._tried.set()
             if self._closed.wait(POLL_S):
                 return

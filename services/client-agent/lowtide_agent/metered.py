@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+from lowtide.compression import Codings
 from lowtide.errors import LowtideError
 from lowtide.messages import Client, Job, JobKind
+from lowtide.settings import CompressionSection
 from lowtide.weights.model import Model
 from lowtide.worker.outbox import Answer, Reader, nothing
 from lowtide_agent.meters import Meter
@@ -16,10 +19,12 @@ from lowtide_agent.works import Works
 TRIAL_S = 0.3
 TRIALS = 3
 
+_Trial = Callable[[JobKind, int], tuple[float, float]]
 
-def trial(worker: Works, kind: JobKind, steps: int, batch_size: int) -> tuple[float, float]:
+
+def trial(worker: Works, model: Model, batch_size: int, kind: JobKind, steps: int) -> tuple[float, float]:
     """The seconds and FLOPs of a job that goes nowhere."""
-    client, snapshot = worker.hello.client, worker.model().snapshot
+    client = worker.hello.client
     job = Job(
         id=0,
         kind=kind,
@@ -28,36 +33,44 @@ def trial(worker: Works, kind: JobKind, steps: int, batch_size: int) -> tuple[fl
         seed=0,
         steps=steps,
         batch_size=batch_size,
-        probe_samples=1,
+        probe_samples=int(kind == "probe"),
+        coding=Codings(CompressionSection(), model.packing).up(0),
     )
     began_s = time.perf_counter()
-    answer = worker.run(job, lambda: snapshot, nothing, 0, lambda: True)
+    answer = worker.run(job, lambda: model.snapshot, nothing, 0, lambda: True)
     if answer.report.failed:
         raise LowtideError(answer.error)
     return time.perf_counter() - began_s, client.done_flops(job, answer.report)
 
 
-def _speed(worker: Works, batch_size: int) -> float:
+def _speed(timed: _Trial, trials: int) -> float:
     """FLOPs a second in the best of a few trials that are long enough, since a stall can only slow one."""
     speeds, steps, long_enough = [], 1, 0
-    while long_enough < TRIALS:
-        time_s, flops = trial(worker, "probe", steps, batch_size)
+    while long_enough < trials:
+        time_s, flops = timed("probe", steps)
         speeds.append(flops / time_s)
         long_enough += time_s >= TRIAL_S
         steps *= 1 if time_s >= TRIAL_S else 4
     return max(speeds)
 
 
+def _overhead_flops(timed: _Trial, flops_per_s: float) -> float:
+    """What the shortest training job takes beyond its arithmetic, such as coding its update."""
+    time_s, flops = min(timed("train", 1) for _ in range(2))
+    return max(0.0, time_s * flops_per_s - flops)
+
+
 def _calibrated(worker: Works, meter: Meter, batch_size: int) -> Client:
     """A class of device says little about one model on one machine, and a budget is fixed before any job."""
-    client = worker.hello.client
+    client, timed = worker.hello.client, partial(trial, worker, worker.model(), batch_size)
     with Measurement(meter.sensors, client.profile.watts) as measurement:
-        flops_per_s = _speed(worker, batch_size)
+        # An opaque client's shortest trial is a whole job, with its overhead.
+        flops_per_s = _speed(timed, 1 if client.opaque else TRIALS)
     if measurement.fault or not measurement.energy_j > 0:
         cause = measurement.fault or "it showed no power while the device worked"
         raise Unusable(f"The {meter.name} meter cannot be used: {cause}. Check its driver and wiring.")
     rates = {"watts": measurement.watts, "gflops": max(flops_per_s / 1e9, 1e-6)}
-    overhead_flops = trial(worker, "snapshot", 0, batch_size)[0] * flops_per_s
+    overhead_flops = 0.0 if client.opaque else _overhead_flops(timed, flops_per_s)
     profile = client.profile.model_copy(update=rates)
     return client.model_copy(
         update={"profile": profile, "overhead_flops": overhead_flops, "meter": meter.name}

@@ -1,4 +1,4 @@
-"""Passes an agent's connections through a count of their bytes, and cuts them when the allowance is spent.
+"""Passes an agent's connections through a count of their bytes, and cuts them when the cap is reached.
 
 gRPC does not say what it puts on the wire, so this counts at the socket: framing, pings and retries too.
 """
@@ -7,7 +7,7 @@ import socket
 import threading
 from contextlib import ExitStack, suppress
 
-from lowtide_agent.allowance import Allowance
+from lowtide_agent.byte_cap.count import ByteCount
 
 # TCP/IP's own bytes are not seen here, so they are allowed for, generously.
 _SEGMENT_BYTES = 1300
@@ -24,15 +24,16 @@ def on_the_wire(size: int) -> int:
 
 
 class Tollgate:
-    def __init__(self, target: tuple[str, int], allowance: Allowance) -> None:
-        self._target, self._allowance = target, allowance
+    def __init__(self, target: tuple[str, int], count: ByteCount) -> None:
+        self._target, self._count = target, count
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = "{}:{}".format(*self._listener.getsockname())
+        self.fault = ""
         threading.Thread(target=self._accept, daemon=True).start()
 
     @property
     def spare_bytes(self) -> int:
-        return self._allowance.left_bytes - HEADROOM_BYTES
+        return self._count.left_bytes - HEADROOM_BYTES
 
     def close(self) -> None:
         _hang_up(self._listener)
@@ -48,8 +49,8 @@ class Tollgate:
             stack.enter_context(near)
             if self.spare_bytes < _DIAL_BYTES:
                 return
-            self._allowance.spend(_DIAL_BYTES)
-            far = stack.enter_context(socket.create_connection(self._target))
+            self._count.spend(_DIAL_BYTES)
+            far = stack.enter_context(self._dial())
             far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _WINDOW_BYTES)
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -58,12 +59,21 @@ class Tollgate:
             self._pump(near, far)
             back.join()
 
+    def _dial(self) -> socket.socket:
+        try:
+            far = socket.create_connection(self._target)
+        except OSError as error:
+            self.fault = error.strerror or str(error)
+            raise
+        self.fault = ""
+        return far
+
     def _pump(self, source: socket.socket, sink: socket.socket) -> None:
         with suppress(OSError):
             while data := source.recv(_READ_BYTES):
-                self._allowance.spend(on_the_wire(len(data)))
+                self._count.spend(on_the_wire(len(data)))
                 if self.spare_bytes < 0:
-                    self._allowance.spend(self._allowance.left_bytes)
+                    self._count.spend(self._count.left_bytes)
                     break
                 sink.sendall(data)
         _hang_up(source)

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from lowtide import files
+from lowtide.databases import is_disk_trouble
 from lowtide.errors import LowtideError
 from lowtide.units import calendar_span_s
 
@@ -22,7 +23,7 @@ class _Usage(BaseModel):
     used_bytes: int = 0
 
 
-class Allowance:
+class ByteCount:
     def __init__(self, path: Path, cap_bytes: int, clock: Callable[[], float] = time.time) -> None:
         self.cap_bytes = cap_bytes
         self._path, self._clock = path, clock
@@ -63,5 +64,10 @@ class Allowance:
 
     def _save(self, used_bytes: int) -> None:
         ahead = self._usage.model_copy(update={"used_bytes": used_bytes})
-        files.write_whole(self._path, ahead.model_dump_json().encode(), durable=True)
+        try:
+            files.write_whole(self._path, ahead.model_dump_json().encode(), durable=True)
+        except OSError as error:
+            if is_disk_trouble(error):
+                return  # It counts on in memory, so that a finished job can still be delivered.
+            raise
         self._saved_bytes = used_bytes
