@@ -142,7 +142,11 @@ def test_a_download_saved_again(downloads, read, name, saving):
         ("id,time,north,remarks\n1,2021-04-01,7,checked", {"north": [7]}),
         ("time,region,lb/MWh,unit\n2021-04-01,a,1000,\n2021-04-01,b,,lbs/MWh", {"a": [453.59], "b": []}),
         ("Datetime (UTC),DE,AT\n2021-04-01,5,6", {"DE": [5], "AT": [6]}),
-        ("id,time,AT,BA,ID,TZ,\n1,2021-04-01,5,6,7,8,", {"AT": [5], "BA": [6], "ID": [7], "TZ": [8]}),
+        (
+            "id,time,AT,BA,ID,TZ,OK,scope\n1,2021-04-01,5,60,70,80,yes,direct",
+            {"AT": [5], "BA": [60], "ID": [70], "TZ": [80]},
+        ),
+        ("time,region,value,unit\n2021-04-01,a,400 g/kWh,g/kWh", {"a": [400]}),
         ("AT,BA,INTENSITY,ID\n2021-04-01,PJM,7,1", {"PJM": [7]}),
         ("time,PJM intensity\n2021-04-01,7", {"PJM": [7]}),
         ("Date,Time,north\n2021-04-01,00:00,5\n2021-04-01,01:00,6", {"north": [5, 6]}),
@@ -182,13 +186,15 @@ def test_what_a_file_does_not_say_can_be_given(read):
 
 
 def test_a_given_unit_never_rescales_a_file_that_has_its_own(read):
-    titled = read("Intensity in g/kWh\ntime,a\n2021-04-01,400", grams_per_unit=LB)
     partly = read("time,region,value,unit\n2021-04-01,a,9,g/kWh\n2021-04-01,b,1000,", grams_per_unit=LB)
-    assert values(titled) == {"a": [400]} and values(partly) == {"a": [9], "b": [453.59]}
-    neso = "datetime,actual,forecast,index\n2021-04-01,200,210,moderate"
-    assert values(read(neso, grams_per_unit=1.0)) == {"GB": [200]}
-    with pytest.raises(LowtideError, match="--unit is not the unit of the publisher"):
-        read(neso, grams_per_unit=LB)
+    assert values(partly) == {"a": [9], "b": [453.59]}
+    for text in (
+        "datetime,actual,forecast,index\n2021-04-01,200,210,low",
+        "In g/kWh\ntime,GB\n2021-04-01,200",
+    ):
+        assert values(read(text, grams_per_unit=1.0)) == {"GB": [200]}
+        with pytest.raises(LowtideError, match="--unit is not the unit of"):
+            read(text, grams_per_unit=LB)
 
 
 @pytest.mark.parametrize("clock", [" 02+02", " 02+02:00", " 0200+0200", "T02+02", " 02:00 +02", " 02"])

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from lowtide.carbon.grid import Scope, Signal
 
@@ -34,7 +35,8 @@ _LOCAL = re.compile(
     r"|(local|pacific|mountain|central|eastern|european|standard|daylight|summer|prevailing) time",
     re.IGNORECASE,
 )
-_ZONE = re.compile(r"([A-Z]{2}(-[A-Z0-9]+)*)?")
+_ZONE = re.compile(r"[A-Z]{2}(-[A-Z0-9]+)*")
+_WORDS_TOO = {"BA", "ID", "TZ"}
 _TIME = {"time", "timestamp", "date", "datetime"}
 _ABOUT_TIME = _TIME | {
     "utc",
@@ -102,14 +104,16 @@ def time_headings(cells: Sequence[str]) -> list[TimeHeading]:
                 TimeHeading(place, utc, bool(others) and not utc, bool(words & _ENDS), "hour" in words)
             )
     # Beside another heading of times, AT is Austria.
-    found = [heading for heading in found if _words(cells[heading.place]) != ["at"]] or found
+    found = [heading for heading in found if cells[heading.place].strip() != "AT"] or found
     return sorted(found, key=lambda heading: heading.rank)
 
 
-def zone_places(cells: Sequence[str]) -> range:
-    """The columns after the times, if each is headed by a zone's code: ID, BA and TZ are then countries."""
-    after = range(max(heading.place for heading in time_headings(cells)) + 1, len(cells))
-    return after if all(_ZONE.fullmatch(cells[place].strip()) for place in after) else range(0)
+def country_places(cells: Sequence[str]) -> set[int]:
+    """BA, ID and TZ are countries if they follow the times, in a table with a column for each zone's code."""
+    first = max(heading.place for heading in time_headings(cells)) + 1
+    codes = {at: code for at in range(first, len(cells)) if _ZONE.fullmatch(code := cells[at].strip())}
+    wide = {*codes.values()} - _WORDS_TOO and not any(map(intensity_heading, count(), cells))
+    return {at for at, code in codes.items() if wide and code in _WORDS_TOO}
 
 
 @dataclass(frozen=True)

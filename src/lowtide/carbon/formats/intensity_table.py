@@ -16,13 +16,14 @@ from lowtide.carbon.formats.publishers import Publisher, publisher_of
 from lowtide.carbon.formats.rows import Indices, Rows, region_name, region_place, time_place
 from lowtide.carbon.formats.table import Column, Table, find_table, keyword, open_text, quoted
 from lowtide.carbon.formats.units import UNIT_HEADINGS, intensities, unknown_unit
-from lowtide.carbon.grid import Provenance, Scope, Signal
+from lowtide.carbon.grid import Floats, Provenance, Scope, Signal
 from lowtide.carbon.series import Series
 from lowtide.carbon.trace import Trace
 from lowtide.errors import LowtideError
 
 _ABOUT_VALUES = *UNIT_HEADINGS, "signal", "scope", "utc offset", "curtailed_mw", "step_s", "time zone", "tz"
 _COUNTS = "id", "index", "row", "unnamed: 0", "year", "month", "day"
+_MOST_OFFSET_H = 14
 
 Kind = TypeVar("Kind", bound=str)
 
@@ -30,7 +31,7 @@ Kind = TypeVar("Kind", bound=str)
 def read_table(path: Path, hints: Hints) -> Trace:
     with open_text(path) as file:
         table = find_table(path, file, time_place)
-        table = replace(table, zones=headings.zone_places(table.cells))
+        table = replace(table, countries=headings.country_places(table.cells))
         found = [one for at, cell in enumerate(table.cells) if (one := headings.intensity_heading(at, cell))]
         if not found and (factors := fuel_mix.fuel_places(table)):
             return _from_fuels(table, factors, hints)
@@ -102,8 +103,17 @@ def _column_region(table: Table, heading: ValueHeading) -> str:
 def _is_remark(table: Table, heading: ValueHeading, column: Column) -> bool:
     """Among columns for regions, one of words alone."""
     texts = "".join(column.texts)
-    named = heading.rank or heading.place in table.zones
+    named = heading.rank or heading.place in table.countries
     return not named and bool(texts.strip()) and not re.search(r"\d", texts)
+
+
+def _check_country(table: Table, heading: ValueHeading, values: Floats) -> None:
+    """Row numbers or offsets from UTC would make it the greenest grid of all."""
+    counts = len(values) > 1 and (np.diff(values) == 1).all()
+    if heading.place in table.countries and (counts or np.median(values) <= _MOST_OFFSET_H):
+        raise table.error(
+            f"{heading.rest} is taken for a country, but has no such values. Remove or rename it."
+        )
 
 
 def _kind(column: Column, rows: Indices, kinds: tuple[Kind, ...], headed: Kind | None) -> Kind:
@@ -141,6 +151,8 @@ def _from_intensities(table: Table, chosen: Sequence[ValueHeading], hints: Hints
     rows = Rows.read(table, [*(one.place for one in chosen), *(at for at in about if at is not None)], hints)
     chosen = [one for one in chosen if not _is_remark(table, one, rows.columns[one.place])] or chosen
     values = intensities(table, rows, chosen, publisher, hints)
+    for heading, column in zip(chosen, values, strict=True):
+        _check_country(table, heading, column)
     if (place := table.place_of("curtailed_mw")) is not None:
         # Power that would be thrown away emits nothing more for being used.
         curtailed = parse_numbers([rows.columns[place]], MEGAWATTS)[0] > 0

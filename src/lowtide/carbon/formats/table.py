@@ -106,11 +106,11 @@ class Table:
     line: int
     delimiter: str
     cells: list[str]
-    zones: Collection[int] = ()  # the places whose headings are codes, and so no keywords
+    countries: Collection[int] = ()  # the places whose headings only look like keywords
 
     @property
     def keywords(self) -> list[str]:
-        return ["" if at in self.zones else keyword(cell) for at, cell in enumerate(self.cells)]
+        return ["" if at in self.countries else keyword(cell) for at, cell in enumerate(self.cells)]
 
     def place_of(self, *names: str) -> int | None:
         """Of the first of `names` that heads a column."""

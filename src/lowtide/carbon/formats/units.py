@@ -52,29 +52,27 @@ def intensities(
     titled, columns = headings.grams_per_unit(table.title), [rows.columns[one.place] for one in chosen]
     said = titled or hints.grams_per_unit
     if (place := table.place_of(*UNIT_HEADINGS)) is not None:
-        pairs = zip(chosen, parse_numbers(columns, INTENSITY), strict=True)
+        in_grams = np.all(np.nan_to_num(rows.columns[place].parse(_cell_unit), nan=said or 1) == 1)
+        pairs = zip(chosen, parse_numbers(columns, GRAMS if in_grams else INTENSITY), strict=True)
         return [own * _row_units(rows.columns[place], one, own, said) for one, own in pairs]
     units = [one.grams_per_unit or said or publisher.grams_per_unit or 1.0 for one in chosen]
     numbers = parse_numbers(columns, GRAMS if {*units} == {1} else INTENSITY)
     values = [own * unit for own, unit in zip(numbers, units, strict=True)]
-    if not (titled or chosen[0].grams_per_unit):
-        _check_assumption(table, chosen[0], values, publisher.grams_per_unit, hints.grams_per_unit)
+    if not chosen[0].grams_per_unit:
+        _check_given(table, titled or publisher.grams_per_unit, hints.grams_per_unit)
+        if not said:
+            if not publisher.grams_per_unit and _may_be_anything(table, chosen[0]):
+                raise _no_unit(table, "nothing says that its values are intensities")
+            _check_plausible(table, np.concatenate(values))
     return values
 
 
-def _check_assumption(
-    table: Table, heading: ValueHeading, values: list[Floats], usual: float | None, given: float | None
-) -> None:
-    """The file names no unit. Its publisher may have a `usual` one, and the user may have `given` one."""
-    if usual and given and not np.isclose(usual, given):
+def _check_given(table: Table, implied: float | None, given: float | None) -> None:
+    if implied and given and not np.isclose(implied, given):
         raise table.error(
-            "--unit is not the unit of the publisher whose columns it has. "
+            "--unit is not the unit of its title, or of the publisher whose columns it has. "
             "Import it without --unit, or put its unit in the heading."
         )
-    if not given:
-        if not usual and _may_be_anything(table, heading):
-            raise _no_unit(table, "nothing says that its values are intensities")
-        _check_plausible(table, np.concatenate(values))
 
 
 def _check_plausible(table: Table, values: Floats) -> None:
