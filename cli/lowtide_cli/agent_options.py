@@ -115,12 +115,9 @@ def _name(state: Path, given: dict[str, Any]) -> str:
 class Choice:
     options: Options
     texts: dict[str, Any]  # as they were given
+    kept: dict[str, Any]  # without those given now, if it has others that have worked
     folder: Path
     invited: pb.Invitation | None
-
-    @property
-    def is_first(self) -> bool:
-        return not (self.folder / _OPTIONS).exists()
 
     def route(self) -> Route:
         """With a join string, it is good only for enrolling."""
@@ -130,21 +127,24 @@ class Choice:
             )
         return route.model_copy(update={"address": self.options.address or route.address})
 
-    def remember(self) -> None:
-        files.write_secret(self.folder / _OPTIONS, json.dumps(self.texts, default=str))
+    def remember(self, *, worked: bool) -> None:
+        files.write_secret(
+            self.folder / _OPTIONS, json.dumps(self.texts if worked else self.kept, default=str)
+        )
 
 
 def _route(folder: Path, invited: pb.Invitation | None) -> Route | None:
     return enrolment.route_of(invited) if invited else enrolment.saved(folder)
 
 
+def _authority(route: Route | None) -> str | None:
+    return digest(route.authority.encode()) if route else None
+
+
 def _still_good(texts: dict[str, Any], folder: Path, invited: pb.Invitation | None) -> dict[str, Any]:
     """The remembered options that suit the coordinator which it now has, and what its join string said."""
-    if not (route := _route(folder, invited)):
-        return texts
-    authority, stale = digest(route.authority.encode()), set[str]()
-    said = {"authority": authority}
-    if texts.get("authority", authority) != authority:
+    said, stale = {"authority": (authority := _authority(_route(folder, invited)))}, set[str]()
+    if texts and (texts.get("authority") or _authority(enrolment.saved(folder))) != authority and authority:
         stale |= {*_OF_THE_PROJECT, "coordinator"}
     if invited:
         stale |= {"coordinator"} if texts.get("invited-to") != invited.address else set()
@@ -185,12 +185,12 @@ def choose(given: dict[str, Any]) -> Choice:
     invited, state, deployed = _invited(given), _state(given), "secrets" in given
     given = {key: value for key, value in given.items() if key not in ("join", "secrets", "state")}
     folder = enrolment.folder_of(state, name := _name(state, given))
-    texts = {"format": 1, "name": name, "run-file": Path("run.toml").absolute()}
-    texts |= _still_good({} if deployed else _remembered(folder / _OPTIONS), folder, invited) | given
+    kept = _still_good({} if deployed else _remembered(folder / _OPTIONS), folder, invited)
+    texts = {"format": 1, "name": name, "run-file": Path("run.toml").absolute()} | kept | given
     try:
         options = Options.model_validate({"region": texts.get("invited-in")} | texts)
     except ValidationError as error:
         raise LowtideError(f"--{explain(error)}") from None
     if options.index is not None and not options.region and (made_up := options.settings().fleet).regions:
         options.region = fleet.region_of(made_up, options.index, made_up.regions)
-    return Choice(options, texts, folder, invited)
+    return Choice(options, texts, kept if "run-file" in kept else texts, folder, invited)

@@ -30,7 +30,7 @@ class _Trained:
 def _train(options: Options, settings: Settings) -> _Trained:
     workshop = equipment.workshop(options, settings)
     worker = equipment.worker(options, settings, workshop)
-    time_s, _ = trial(worker, worker.model(), settings.training.batch_size, "probe", 1)
+    time_s, _ = trial(worker, worker.model(), 1, settings.training.batch_size)
     import torch
 
     text = f"PyTorch {torch.__version__} took a training step on {workshop.device} in {time_s:.2f} s."

@@ -94,7 +94,7 @@ def agent(
     overrides: Overrides = None,
     ready_file: ReadyFile = None,
     enrol_only: Annotated[
-        bool, typer.Option("--enrol-only", help="Enrol, save the options, print its name, and exit.")
+        bool, typer.Option("--enrol-only", help="Enrol, save the options, and exit.")
     ] = False,
 ) -> None:
     """Train on this site's data. Once enrolled, it remembers its options."""

@@ -72,12 +72,10 @@ def serve(choice: Choice, ready_file: Path | None, *, enrol_only: bool) -> None:
     with lock:
         if invited:
             route = enrolment.enrol(folder, options.name, invited, route.address)
-        if choice.is_first:  # Later options replace those that work only once they have worked too.
-            choice.remember()
+        choice.remember(worked=False)
         agent = _agent(choice, ready_file)
-        choice.remember()
+        choice.remember(worked=True)
         if enrol_only:
-            _say(f"{options.name} is enrolled, and its options are saved.")
-            typer.echo(options.name)
+            typer.echo(f"Enrolled, with its options saved: {options.name}")  # edge/install reads this.
         elif not agent.serve(route):
             raise LowtideError("The run did not finish. The coordinator's output says why.")

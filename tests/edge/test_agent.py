@@ -176,8 +176,10 @@ def test_a_counter_that_stands_still_never_makes_work_free(tmp_path, monkeypatch
         metered.Metered(burner, burner.meter, 1, pytest.fail)
 
 
-@pytest.mark.parametrize(("opaque", "trials"), [(False, ["probe"] * 3 + ["train"] * 2), (True, ["probe"])])
-def test_a_price_comes_from_jobs_that_build_no_model(tmp_path, monkeypatch, opaque, trials):
+@pytest.mark.parametrize(("opaque", "trials"), [(False, ["probe"] * 3), (True, ["probe"])])
+def test_a_price_comes_from_jobs_that_neither_build_a_model_nor_score_one(
+    tmp_path, monkeypatch, opaque, trials
+):
     burner = Burner(tmp_path, monkeypatch)
     client = burner.hello.client.model_copy(update={"opaque": opaque})
     burner.hello = burner.hello.model_copy(update={"client": client})

@@ -19,7 +19,7 @@ echo "${0##*/} $* ${LOWTIDE_JOIN:+(join)} $(grep -ao lowtide1- /proc/$PPID/cmdli
 case "$*" in
     *torch\\;*) [[ -z $NO_TORCH ]] && echo 1.26.1 ;;
     is-active*) exit 3 ;;
-    *--enrol-only*) echo "A task may print." && echo "the barn" ;;
+    *--enrol-only*) echo "Loading...Enrolled, with its options saved: the barn" && echo Bye ;;
     doctor*) exit "${DOCTOR:-0}" ;;
 esac
 """

@@ -1,5 +1,7 @@
 """What an agent remembers when it is given a join string again."""
 
+import json
+
 import pytest
 
 from lowtide import files, invitation
@@ -22,17 +24,21 @@ def start(tmp_path, monkeypatch):
         choice = choose({"state": tmp_path, "name": "a"} | given)
         choice.folder.mkdir(exist_ok=True)
         files.write_secret(choice.folder / enrolment._ROUTE, choice.route().model_dump_json())
-        if work:
-            choice.remember()
+        choice.remember(worked=work)
         return choice.options
 
     return start
 
 
-def test_another_coordinator_never_gets_the_first_ones_data(start, tmp_path):
+@pytest.mark.parametrize("unsaved", [(), ("authority", "invited-to", "invited-in")])
+def test_another_coordinator_does_not_inherit_the_first_ones_data(start, tmp_path, unsaved):
     project = {"run-file": tmp_path / "first.toml", "set": ["task.data=first.npz"], "monthly-cap": "1MB"}
     start({"join": join()} | project)
     assert start({"join": join()}).run_file.name == "first.toml"
+    texts = json.loads((path := next(tmp_path.glob("*/options.json"))).read_text())
+    path.write_text(json.dumps({key: text for key, text in texts.items() if key not in unsaved}))
+    assert start({}, work=False).run_file.name == "first.toml"
+    path.write_text(json.dumps({key: text for key, text in texts.items() if key not in unsaved}))
     for options in (start({"join": join(b"second")}, work=False), start({})):
         assert (options.run_file.name, options.overrides, options.monthly_cap) == ("run.toml", [], 10**6)
 
@@ -46,6 +52,12 @@ def test_a_sites_own_region_and_address_outlast_its_join_string(start):
 def test_the_join_strings_region_is_remembered_until_another_names_one(start):
     given = [{"join": join()}, {}, {"join": join(region="")}, {"join": join(region="DE")}, {}]
     assert [start(one).region for one in given] == ["CISO", "CISO", "CISO", "DE", "DE"]
+
+
+def test_a_join_whose_options_fail_keeps_the_old_ones_and_its_new_region(start):
+    start({"join": join(), "device": "cpu"})
+    start({"join": join(region="DE"), "device": "typo"}, work=False)
+    assert ((options := start({})).device, options.region) == ("cpu", "DE")
 
 
 def test_a_cap_with_no_room_for_a_job_is_refused_before_it_is_saved(start):

@@ -3,14 +3,17 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+
+import numpy as np
 
 from lowtide.compression import Codings
 from lowtide.errors import LowtideError
-from lowtide.messages import Client, Job, JobKind
+from lowtide.messages import Client, Job
 from lowtide.settings import CompressionSection
 from lowtide.weights.model import Model
+from lowtide.worker.feedback import place_of
 from lowtide.worker.outbox import Answer, Reader, nothing
+from lowtide.worker.updates import encode_deltas
 from lowtide_agent.meters import Meter
 from lowtide_agent.meters.measuring import Measurement
 from lowtide_agent.meters.sensor import Unusable
@@ -19,22 +22,19 @@ from lowtide_agent.works import Works
 TRIAL_S = 0.3
 TRIALS = 3
 
-_Trial = Callable[[JobKind, int], tuple[float, float]]
 
-
-def trial(worker: Works, model: Model, batch_size: int, kind: JobKind, steps: int) -> tuple[float, float]:
+def trial(worker: Works, model: Model, steps: int, batch_size: int) -> tuple[float, float]:
     """The seconds and FLOPs of a job that goes nowhere."""
     client = worker.hello.client
     job = Job(
         id=0,
-        kind=kind,
+        kind="probe",
         round=0,
         client=client.name,
         seed=0,
         steps=steps,
         batch_size=batch_size,
-        probe_samples=int(kind == "probe"),
-        coding=Codings(CompressionSection(), model.packing).up(0),
+        probe_samples=1,
     )
     began_s = time.perf_counter()
     answer = worker.run(job, lambda: model.snapshot, nothing, 0, lambda: True)
@@ -43,34 +43,38 @@ def trial(worker: Works, model: Model, batch_size: int, kind: JobKind, steps: in
     return time.perf_counter() - began_s, client.done_flops(job, answer.report)
 
 
-def _speed(timed: _Trial, trials: int) -> float:
+def _speed(worker: Works, model: Model, batch_size: int) -> float:
     """FLOPs a second in the best of a few trials that are long enough, since a stall can only slow one."""
     speeds, steps, long_enough = [], 1, 0
-    while long_enough < trials:
-        time_s, flops = timed("probe", steps)
+    # An opaque client's shortest trial is a whole pass over its data.
+    while long_enough < (1 if worker.hello.client.opaque else TRIALS):
+        time_s, flops = trial(worker, model, steps, batch_size)
         speeds.append(flops / time_s)
         long_enough += time_s >= TRIAL_S
         steps *= 1 if time_s >= TRIAL_S else 4
     return max(speeds)
 
 
-def _overhead_flops(timed: _Trial, flops_per_s: float) -> float:
-    """What the shortest training job takes beyond its arithmetic, such as coding its update."""
-    time_s, flops = min(timed("train", 1) for _ in range(2))
-    return max(0.0, time_s * flops_per_s - flops)
+def _coding_s(model: Model) -> float:
+    """The time to code an update at the defaults, which a job takes however short it is."""
+    packing, rng, began_s = model.packing, np.random.default_rng(0), time.perf_counter()
+    deltas = ((name, np.asarray(rng.random(model[name].shape, np.float32) - 0.5)) for name in packing.spans)
+    encode_deltas(
+        packing, Codings(CompressionSection(), packing).up(0), place_of(model), deltas, b"", nothing()
+    )
+    return time.perf_counter() - began_s
 
 
 def _calibrated(worker: Works, meter: Meter, batch_size: int) -> Client:
     """A class of device says little about one model on one machine, and a budget is fixed before any job."""
-    client, timed = worker.hello.client, partial(trial, worker, worker.model(), batch_size)
+    client, model = worker.hello.client, worker.model()
     with Measurement(meter.sensors, client.profile.watts) as measurement:
-        # An opaque client's shortest trial is a whole job, with its overhead.
-        flops_per_s = _speed(timed, 1 if client.opaque else TRIALS)
+        flops_per_s = _speed(worker, model, batch_size)
     if measurement.fault or not measurement.energy_j > 0:
         cause = measurement.fault or "it showed no power while the device worked"
         raise Unusable(f"The {meter.name} meter cannot be used: {cause}. Check its driver and wiring.")
     rates = {"watts": measurement.watts, "gflops": max(flops_per_s / 1e9, 1e-6)}
-    overhead_flops = 0.0 if client.opaque else _overhead_flops(timed, flops_per_s)
+    overhead_flops = min(_coding_s(model) for _ in range(2)) * flops_per_s
     profile = client.profile.model_copy(update=rates)
     return client.model_copy(
         update={"profile": profile, "overhead_flops": overhead_flops, "meter": meter.name}

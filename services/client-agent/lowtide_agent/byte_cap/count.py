@@ -13,7 +13,7 @@ from lowtide.errors import LowtideError
 from lowtide.units import calendar_span_s
 
 # Bytes are written down ahead of their use, by this or a thousandth of the cap,
-# so that a crash can only overstate the count.
+# so that a crash can only overstate the count, unless the disk is full.
 _ADVANCE_BYTES = 1 << 16
 
 
