@@ -137,7 +137,7 @@ def test_wrong_values_are_refused(setting, words):
 @pytest.mark.parametrize("source", ["bundled", "watttime"])
 def test_only_a_replay_is_given_a_start(source):
     feed = f"--set=feed.source={source},feed.regions={{CISO}},feed.credentials=keys,feed.start=2021-04-01"
-    assert ("--start=" in helm("template", "./k8s", feed).stdout) == (source == "bundled")
+    assert ("--start=" in helm("template", "./k8s", feed)) == (source == "bundled")
 
 
 @pytest.mark.kube

@@ -219,7 +219,11 @@ def test_frozen_tensors_are_checked_by_hash_and_never_sent(tmp_path):
     task = classifier(lambda: nn.Linear(8, 8).requires_grad_(False))
     _, state = train(tmp_path, task, rounds=1)
     assert sorted(state) == ["0.bias", "0.weight", "2.bias", "2.weight"]
-    with Run(setup_in(tmp_path, compression={}, run={"rounds": 1}), Heard(), durable=False) as run:
+    (begun := tmp_path / "begun").mkdir()
+    with Run(setup_in(begun), Heard(), durable=False) as run:
+        run.join(worker(task, "a").hello)
+        run.advance({"a"})
+    with Run(setup_in(begun), Heard(), durable=False) as run:
         with pytest.raises(Refused, match=r"'1.bias' is .*frozen, hash"):
             run.join(worker(task, "c", seed=1).hello)
         with pytest.raises(Refused, match="class names of c"):
