@@ -56,7 +56,7 @@ def test_a_finished_run_is_exported_from_its_folder_and_outlives_a_changed_task(
 
     site = tmp_path / "examples/regression/sites/clinic.csv"
     site.write_text("\n".join(site.read_text().splitlines()[:40]))
-    assert "another --out" in lowtide("simulate examples/regression/run.toml --out out").ends().stderr
+    assert "use a new folder" in lowtide("simulate examples/regression/run.toml --out out").ends().stderr
     assert (tmp_path / "out/summary.json").read_text() == (tmp_path / "kept/summary.json").read_text()
 
 
