@@ -9,10 +9,11 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
 from multiprocessing.context import ForkContext, SpawnContext
+from typing import Any
 
 from lowtide.errors import LowtideError
 
@@ -60,8 +61,7 @@ def children() -> Iterator[ForkContext | SpawnContext]:
         for process in ours:
             process.kill()
         for process in ours:
-            with suppress(ValueError):  # A pool may have closed it already.
-                process.join()
+            process.join()
 
 
 def cores() -> int:
@@ -75,20 +75,59 @@ def _initialise(initializer: Callable[..., None] | None, *arguments: object) -> 
 
 
 @contextmanager
+def _interrupted_by(stop: Callable[[], bool]) -> Iterator[None]:
+    """Ctrl-C calls `stop`, and is raised when the block has unwound, or at once if there was nothing to stop.
+
+    Raised inside one of a pool's locks, it would leave that held, or have it released twice.
+    """
+    presses = []
+
+    def interrupt(number: int, _: object) -> None:
+        presses.append(number)
+        if len(presses) > 1 or not stop():
+            raise KeyboardInterrupt
+
+    with ExitStack() as afterwards:
+        for number in _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) is signal.default_int_handler:
+                afterwards.callback(signal.signal, number, signal.signal(number, interrupt))
+        try:
+            yield
+        finally:
+            if presses:
+                raise KeyboardInterrupt from None
+
+
+class _Pool(ProcessPoolExecutor):
+    _result_queue: Any
+
+    def kill(self) -> bool:
+        """Breaks the pool, and so ends every wait on it. False if it had no children."""
+        for process in (ours := [*self._processes.values()]):
+            process.kill()
+        # While this end is open, the pool waits for ever for the rest of an answer that was half sent.
+        self._result_queue._writer.close()
+        return bool(ours)
+
+
+@contextmanager
 def pool(
     count: int, initializer: Callable[..., None] | None = None, *arguments: object
 ) -> Iterator[Executor]:
     """Children that start at the first submission, and do not outlive the block even if they are busy."""
-    with ExitStack() as afterwards:
+    with (
+        children() as context,
+        _Pool(count, context, partial(_initialise, initializer, *arguments)) as executor,
+        _interrupted_by(executor.kill),
+    ):
         try:
-            with children() as context:
-                executor = ProcessPoolExecutor(count, context, partial(_initialise, initializer, *arguments))
-                afterwards.callback(executor.shutdown)
-                yield executor
+            yield executor
         except BrokenExecutor:
             raise LowtideError(
                 "A training process died without a message. If it ran out of memory, try fewer --workers."
             ) from None
+        finally:
+            executor.kill()
 
 
 @contextmanager
