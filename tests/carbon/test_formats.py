@@ -191,6 +191,7 @@ def test_a_given_unit_never_rescales_a_file_that_has_its_own(read):
     for text in (
         "datetime,actual,forecast,index\n2021-04-01,200,210,low",
         "In g/kWh\ntime,GB\n2021-04-01,200",
+        "In g/kWh\ntime,region,value,unit\n2021-04-01,GB,200,",
     ):
         assert values(read(text, grams_per_unit=1.0)) == {"GB": [200]}
         with pytest.raises(LowtideError, match="--unit is not the unit of"):

@@ -194,6 +194,8 @@ REFUSED = [
     ("time,ba,marginal intensity,signal\n2021-04-01,a,9,average", "the heading, which says marginal"),
     ("time,DE,TZ\n2021-04-01,200,CET", "TZ 'CET' is not a number"),
     ("time,DE,TZ\n2021-04-01,200,1", "TZ is taken for a country"),
+    ("time,DE,TZ\n2021-04-01,200,1\n2021-04-02,200,", "TZ is taken for a country"),
+    ("time,DE,ID\n2021-04-01,200,501\n2021-04-02,200,\n2021-04-03,200,503", "ID is taken for a country"),
     ("time,DE,ID\n2021-04-01,200,501\n2021-04-02,200,502", "ID is taken for a country"),
     ("date,at,ba,g/kWh\n2021-04-01,13:00,a,200", "'date' and 'at' could each be the time"),
     ("date,hour,CISO\n2021-04-01,1,200", "'date' and 'hour' could each be the time"),

@@ -109,8 +109,10 @@ def _is_remark(table: Table, heading: ValueHeading, column: Column) -> bool:
 
 def _check_country(table: Table, heading: ValueHeading, values: Floats) -> None:
     """Row numbers or offsets from UTC would make it the greenest grid of all."""
-    counts = len(values) > 1 and (np.diff(values) == 1).all()
-    if heading.place in table.countries and (counts or np.median(values) <= _MOST_OFFSET_H):
+    if heading.place not in table.countries or not len(rows := np.flatnonzero(~np.isnan(values))):
+        return
+    counts = len(rows) > 1 and not np.ptp(values[rows] - rows)
+    if counts or np.median(values[rows]) <= _MOST_OFFSET_H:
         raise table.error(
             f"{heading.rest} is taken for a country, but has no such values. Remove or rename it."
         )

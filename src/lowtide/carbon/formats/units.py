@@ -31,10 +31,12 @@ def _cell_unit(text: str) -> float:
     return grams
 
 
-def _row_units(column: Column, heading: ValueHeading, numbers: Floats, otherwise: float | None) -> Floats:
+def _row_units(
+    column: Column, stated: Floats, heading: ValueHeading, numbers: Floats, otherwise: float | None
+) -> Floats:
     """Each row's unit, which its heading must not contradict. A blank one is the heading's or `otherwise`."""
-    units, headed = np.array(column.parse(_cell_unit))[column.codes], heading.grams_per_unit
-    units[np.isnan(units)] = headed or otherwise or np.nan
+    headed = heading.grams_per_unit
+    units = np.nan_to_num(stated, nan=headed or otherwise or np.nan)
     if (blank := np.isnan(units) & ~np.isnan(numbers)).any():
         raise column.error(
             int(blank.argmax()),
@@ -52,9 +54,13 @@ def intensities(
     titled, columns = headings.grams_per_unit(table.title), [rows.columns[one.place] for one in chosen]
     said = titled or hints.grams_per_unit
     if (place := table.place_of(*UNIT_HEADINGS)) is not None:
-        in_grams = np.all(np.nan_to_num(rows.columns[place].parse(_cell_unit), nan=said or 1) == 1)
+        column = rows.columns[place]
+        stated = np.array(column.parse(_cell_unit))[column.codes]
+        if not chosen[0].grams_per_unit and np.isnan(stated).any():
+            _check_given(table, titled, hints.grams_per_unit)
+        in_grams = np.all(np.nan_to_num(stated, nan=chosen[0].grams_per_unit or said or 1) == 1)
         pairs = zip(chosen, parse_numbers(columns, GRAMS if in_grams else INTENSITY), strict=True)
-        return [own * _row_units(rows.columns[place], one, own, said) for one, own in pairs]
+        return [own * _row_units(column, stated, one, own, said) for one, own in pairs]
     units = [one.grams_per_unit or said or publisher.grams_per_unit or 1.0 for one in chosen]
     numbers = parse_numbers(columns, GRAMS if {*units} == {1} else INTENSITY)
     values = [own * unit for own, unit in zip(numbers, units, strict=True)]
