@@ -8,6 +8,7 @@ import pytest
 from lowtide.engine.state import GONE_ROUNDS
 from lowtide.errors import LowtideError
 from lowtide.report.wording import headlines
+from lowtide.screening import abstention
 from tests.engine.rig import DEFAULTS, audit, hello, running, w, write_trace
 
 SIX = dict.fromkeys("abcdef", 10)
@@ -47,6 +48,16 @@ def test_a_bad_client_is_excluded_forgotten_and_readmitted_once_mended(tmp_path)
         "c is excluded: its loss is 9 against the fleet's 1, far beyond their spread.",
         "c is readmitted: its loss is 1 against the fleet's 1.",
     ]
+
+
+def test_an_abstention_readmits_no_one(tmp_path):
+    with running(tmp_path, w(0), SIX, run={"rounds": 12}, **DEFAULTS) as rig:
+        rig.losses["c"] = 9.0
+        rig.finish(until_round=5)
+        rig.engine._books.rule(dict.fromkeys(SIX, abstention("it cannot tell")))
+        standings = rig.engine.state.standings
+        assert [name for name in SIX if standings[name].excluded] == ["c"]
+        assert "far beyond" in standings["c"].reason and "cannot tell" in standings["a"].reason
 
 
 @pytest.mark.parametrize(("rounds", "bad", "after"), [(30, "c", 7), (30, "", 10), (12, "c", 10)])

@@ -45,10 +45,10 @@ def excluded(task, snapshot, sites):
     return {int(name): verdict.reason for name, verdict in verdicts.items() if not verdict.keep}
 
 
-def test_a_model_that_has_learned_too_little_readmits_no_one():
+def test_a_model_that_has_learned_too_little_judges_no_one():
     audits = dict.fromkeys("abcdef", replace(UNREMARKABLE, mismatched_loss=UNREMARKABLE.loss + 0.001))
     verdicts = Auto().review(audits, {"f"}, {})
-    assert [*verdicts] == [*"abcde"] and all("too little" in one.reason for one in verdicts.values())
+    assert [*verdicts] == [*"abcdef"] and all("too little" in one.reason for one in verdicts.values())
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from lowtide.layout import Layout
 from lowtide.ledger import Entry, Ledger, Outcome
 from lowtide.messages import Battery, Client, JobKind, Report
 from lowtide.methods import Methods
-from lowtide.screening import Verdict
+from lowtide.screening import Verdict, is_abstention
 from lowtide.settings import Settings
 from lowtide.weights.model import Model
 
@@ -181,6 +181,8 @@ class Books:
         changes = {}
         for name, verdict in sorted(verdicts.items()):
             standing = self.state.standings[name]
+            if standing.excluded and verdict.keep and is_abstention(verdict.reason):
+                continue  # It readmits no one.
             standing.fit = None if verdict.fit is None else min(1.0, max(0.0, float(verdict.fit)))
             if not standing.overruled:
                 if standing.excluded == verdict.keep:

@@ -6,7 +6,7 @@ from lowtide.engine import RoundRecord, Score
 from lowtide.engine.state import Contest
 from lowtide.ledger import Totals
 from lowtide.report.summary import Summary
-from lowtide.screening import NOT_JUDGED
+from lowtide.screening import NOT_JUDGED, is_abstention
 from lowtide.units import counted, format_bytes, format_grams, format_joules
 
 _ENDINGS = {
@@ -88,7 +88,7 @@ def headlines(summary: Summary, rounds: Sequence[RoundRecord] = ()) -> list[tupl
     idle = summary.rounds - summary.trained_rounds
     unused += f"; no training in {counted(idle, 'round')}" if idle else ""
     energy = f"{format_joules(summary.energy_j)} ({', '.join(summary.energy_kinds)})"
-    abstained = sum(client.reason.startswith(NOT_JUDGED) for client in summary.clients)
+    abstained = sum(is_abstention(client.reason) for client in summary.clients)
     unjudged = f", {abstained} {NOT_JUDGED}" if abstained else ""
     return [
         (summary.metric[:1].upper() + summary.metric[1:], *_score(summary, rounds)),

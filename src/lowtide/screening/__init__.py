@@ -34,13 +34,13 @@ class Verdict:
     reason: str
     fit: float | None = None  # for the report's chart: 1 if its data is like its peers', and 0 if useless
 
-    @property
-    def abstains(self) -> bool:
-        return self.reason.startswith(NOT_JUDGED)
-
 
 def abstention(why: str) -> Verdict:
     return Verdict(keep=True, reason=f"{NOT_JUDGED}, since {why}")
+
+
+def is_abstention(reason: str) -> bool:
+    return reason.startswith(NOT_JUDGED)
 
 
 class Screen(Protocol):

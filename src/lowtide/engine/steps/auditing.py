@@ -84,7 +84,7 @@ def _earned(books: Books, last: LastAudit, panel: Sequence[Client], grid: Grid, 
 
 
 def _abstain(books: Books, names: set[str], why: str) -> None:
-    books.rule({name: abstention(why) for name in names if not books.state.standings[name].excluded})
+    books.rule(dict.fromkeys(names, abstention(why)))
 
 
 def _held_back(books: Books, clients: Sequence[Client], new: set[str]) -> set[str]:

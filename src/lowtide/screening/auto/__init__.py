@@ -29,6 +29,5 @@ class Auto:
         noisy = inputs.judge(audits)
         verdicts = _targets({name: a for name, a in audits.items() if name not in noisy}, excluded) | noisy
         if 2 * sum(not verdict.keep for verdict in verdicts.values()) >= len(audits):
-            verdicts = dict.fromkeys(audits, _DIVIDED) | noisy
-        # An abstention readmits no one.
-        return {name: v for name, v in verdicts.items() if not (v.abstains and name in excluded)}
+            return dict.fromkeys(audits, _DIVIDED) | noisy
+        return verdicts
