@@ -11,22 +11,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from lowtide import addresses, files, fleet, invitation, locks, runfile, units
+from lowtide import addresses, files, fleet, locks, runfile, units
 from lowtide.energy import IdleWatts, NamedProfile, Pue
 from lowtide.errors import LowtideError
 from lowtide.messages import Name
 from lowtide.settings import Duration, Settings
 from lowtide.site import Site
-from lowtide.tensors import digest
 from lowtide.validation import explain
 from lowtide.wire import coordinator_pb2 as pb
 from lowtide_agent import enrolment
 from lowtide_agent.byte_cap import LEAST_BYTES
 from lowtide_agent.line import Route
+from lowtide_cli import agent_joining
 
 _OPTIONS = "options.json"
-# These say what data it trains on, which was meant for one coordinator only.
-_OF_THE_PROJECT = "run-file", "set", "index"
 
 
 def _cap(text: str) -> int | None:
@@ -118,10 +116,11 @@ class Choice:
     kept: dict[str, Any]  # without those given now, if it has others that have worked
     folder: Path
     invited: pb.Invitation | None
+    offered: Route | None  # by the join string, or else saved
 
     def route(self) -> Route:
         """With a join string, it is good only for enrolling."""
-        if not (route := _route(self.folder, self.invited)):
+        if not (route := self.offered):
             raise LowtideError(
                 f"{self.options.name} is not enrolled. Give --join a string from `lowtide token`."
             )
@@ -131,33 +130,6 @@ class Choice:
         files.write_secret(
             self.folder / _OPTIONS, json.dumps(self.texts if worked else self.kept, default=str)
         )
-
-
-def _route(folder: Path, invited: pb.Invitation | None) -> Route | None:
-    return enrolment.route_of(invited) if invited else enrolment.saved(folder)
-
-
-def _authority(route: Route | None) -> str | None:
-    return digest(route.authority.encode()) if route else None
-
-
-def _still_good(texts: dict[str, Any], folder: Path, invited: pb.Invitation | None) -> dict[str, Any]:
-    """The remembered options that suit the coordinator which it now has, and what its join string said."""
-    said, stale = {"authority": (authority := _authority(_route(folder, invited)))}, set[str]()
-    if texts and (texts.get("authority") or _authority(enrolment.saved(folder))) != authority and authority:
-        stale |= {*_OF_THE_PROJECT, "coordinator"}
-    if invited:
-        stale |= {"coordinator"} if texts.get("invited-to") != invited.address else set()
-        said |= {"invited-to": invited.address} | ({"invited-in": invited.region} if invited.region else {})
-    return {key: text for key, text in texts.items() if key not in stale} | said
-
-
-def _invited(given: dict[str, Any]) -> pb.Invitation | None:
-    if "secrets" not in given:
-        return invitation.read(given["join"]) if given.get("join") else None
-    if "coordinator" not in given or given.get("join"):
-        raise LowtideError("--secrets takes the place of --join, and needs --coordinator HOST:PORT.")
-    return invitation.from_secrets(Path(given["secrets"]), given["coordinator"])
 
 
 def _state(given: dict[str, Any]) -> Path:
@@ -182,10 +154,12 @@ def free_index(given: dict[str, Any]) -> Iterator[int]:
 
 def choose(given: dict[str, Any]) -> Choice:
     """With --secrets it is a deployment's, which gives every option each time, so none is remembered."""
-    invited, state, deployed = _invited(given), _state(given), "secrets" in given
+    invited, state, deployed = agent_joining.given_invitation(given), _state(given), "secrets" in given
     given = {key: value for key, value in given.items() if key not in ("join", "secrets", "state")}
     folder = enrolment.folder_of(state, name := _name(state, given))
-    kept = _still_good({} if deployed else _remembered(folder / _OPTIONS), folder, invited)
+    route = enrolment.route_of(invited) if invited else enrolment.saved(folder)
+    kept = agent_joining.of_this_project({} if deployed else _remembered(folder / _OPTIONS), folder, route)
+    kept = agent_joining.as_invited(kept, invited) if invited else kept
     texts = {"format": 1, "name": name, "run-file": Path("run.toml").absolute()} | kept | given
     try:
         options = Options.model_validate({"region": texts.get("invited-in")} | texts)
@@ -193,4 +167,4 @@ def choose(given: dict[str, Any]) -> Choice:
         raise LowtideError(f"--{explain(error)}") from None
     if options.index is not None and not options.region and (made_up := options.settings().fleet).regions:
         options.region = fleet.region_of(made_up, options.index, made_up.regions)
-    return Choice(options, texts, kept if "run-file" in kept else texts, folder, invited)
+    return Choice(options, texts, kept if "run-file" in kept else texts, folder, invited, route)

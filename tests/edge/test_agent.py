@@ -61,7 +61,8 @@ def test_a_metered_site_on_a_contract(lowtide, office, plant, tmp_path):
     plant(INA219, board("Raspberry Pi 4 Model B"))
     coordinator = office()
     options = "--index 0 --idle-watts 3 --pue 1.5 --enrol-only"
-    lowtide(f"agent {options} --join", coordinator.token(region="Barn")).ends()
+    enrolled = lowtide(f"agent {options} --join", coordinator.token(region="Barn")).ends()
+    assert enrolled.stdout == "Enrolled, with its options saved: client-00\n"  # edge/install reads this.
     assert "no file" in lowtide("agent --battery typo.py:level --enrol-only").ends(1).stderr
     checked, agent = lowtide("doctor --json"), lowtide("agent")
     assert {check: state for check, (state, _) in findings(checked).items()} == dict.fromkeys(
