@@ -183,8 +183,10 @@ def export(
 
     if best and file:
         raise LowtideError("--best and --file each name a file. Give one of them.")
+    if run and not run.strip("0"):
+        raise LowtideError("Runs are numbered from 1. `lowtide runs` lists them.")
     name = file or ("best.safetensors" if best else "model.safetensors")
-    if run and not (run.isdecimal() and int(run)):
+    if run and not run.isdecimal():
         if promoted:
             raise LowtideError("--promoted asks a coordinator, so it takes a run's number and not a folder.")
         download = exporting.in_folder(Path(run), name)

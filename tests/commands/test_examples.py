@@ -51,8 +51,8 @@ def test_a_finished_run_is_exported_from_its_folder_and_outlives_a_changed_task(
     lowtide("export out --out models/model.pt").ends()
     lowtide("export out --file summary.json --out kept/").ends()
     assert torch.load(tmp_path / "models/model.pt")["0.weight"].shape == (64, 3)
-    for wrong in ("nowhere", "0"):
-        assert f"no folder {wrong}." in lowtide(f"export {wrong}").ends(1).stderr
+    for wrong, message in {"nowhere": "no folder nowhere.", "0": "numbered from 1"}.items():
+        assert message in lowtide(f"export {wrong}").ends(1).stderr
 
     site = tmp_path / "examples/regression/sites/clinic.csv"
     site.write_text("\n".join(site.read_text().splitlines()[:40]))
