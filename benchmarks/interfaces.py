@@ -1,11 +1,9 @@
-"""Times what users call, on a small and a large input: commands, Python, the REST API, the page and examples.
+"""Times what users call, on a small and a large input: commands, Python, the REST API and the page.
 
-Usage: python -m benchmarks.interfaces [local] [operating] [examples]
+Usage: python -m benchmarks.interfaces [local] [operating]
 """
 
 import argparse
-import json
-import shutil
 import statistics
 import subprocess
 import sys
@@ -15,10 +13,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.methods.bench import ROOT, table
+from benchmarks.methods.bench import table
 from benchmarks.overhead import rig
 from lowtide.errors import LowtideError
 from lowtide_cli.asking import Coordinator
@@ -98,24 +95,9 @@ def operating(folder: Path, large: bool) -> dict[str, float]:
     return times
 
 
-def examples(folder: Path) -> None:
-    shutil.copytree(ROOT / "examples", folder, dirs_exist_ok=True)
-    call(folder, sys.executable, "image-folders/make_sites.py")
-    rows = []
-    for run_file in sorted(folder.glob("*/run.toml")):
-        if find_spec({"flower": "flwr", "lora": "peft"}.get(name := run_file.parent.name, "torch")):
-            time_s = seconds(partial(call, folder, *LOWTIDE, "simulate", run_file, f"--out={name}/out"))
-            summary = json.loads((folder / name / "out/summary.json").read_text())
-            metric = summary["metric"]
-            rows.append(
-                [f"`{name}`", f"{time_s:.0f} s", f"{metric} {summary['score']['metrics'][metric]:.3g}"]
-            )
-    table(["Example", "Time", "Ends with"], rows)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["local", "operating", "examples"])
+    parser.add_argument("parts", nargs="*", default=["local", "operating"])
     parts = parser.parse_args().parts
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         for part in (part for part in (local, operating) if part.__name__ in parts):
@@ -124,8 +106,6 @@ def main() -> None:
                 ["", "Small", "Large"],
                 ([name, f"{small[name]:.3f} s", f"{large[name]:.3f} s"] for name in small),
             )
-        if "examples" in parts:
-            examples(Path(scratch, "examples"))
 
 
 if __name__ == "__main__":
