@@ -54,7 +54,7 @@ def test_an_abstention_readmits_no_one(tmp_path):
     with running(tmp_path, w(0), SIX, run={"rounds": 12}, **DEFAULTS) as rig:
         rig.losses["c"] = 9.0
         rig.finish(until_round=5)
-        rig.engine._books.rule(dict.fromkeys(SIX, abstention("it cannot tell")))
+        rig.engine.rule(dict.fromkeys(SIX, abstention("it cannot tell")))
         standings = rig.engine.state.standings
         assert [name for name in SIX if standings[name].excluded] == ["c"]
         assert "far beyond" in standings["c"].reason and "cannot tell" in standings["a"].reason
