@@ -2,8 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.utils.flop_counter import FlopCounterMode
 
 from lowtide import seeds
 from lowtide.errors import LowtideError, blame
@@ -21,6 +19,7 @@ from lowtide.messages import Job
 from lowtide.task import Metric, Task
 from lowtide.worker import weights
 from lowtide.worker.batches import Batch
+from lowtide.worker.flops import counting_flops, plain_kernels
 
 LEARNING_RATE = 0.02
 MOMENTUM = 0.9
@@ -60,26 +59,6 @@ class Rehearsal(NamedTuple):
 def classifies(output: Any, target: Any) -> bool:
     tensors = isinstance(output, Tensor) and isinstance(target, Tensor)
     return tensors and output.ndim == 2 and output.shape[1] > 1 and target.ndim == 1
-
-
-@contextmanager
-def _plain_kernels() -> Iterator[None]:
-    """Fused recurrent kernels hide their FLOPs from the counter, and have no backward in eval mode."""
-    backends: list[Any] = [torch.backends.cudnn, torch.backends.mkldnn]
-    before = [backend.enabled for backend in backends]
-    try:
-        for backend in backends:
-            backend.enabled = False
-        yield
-    finally:
-        for backend, enabled in zip(backends, before, strict=True):
-            backend.enabled = enabled
-
-
-@contextmanager
-def counting_flops() -> Iterator[FlopCounterMode]:
-    with _plain_kernels(), FlopCounterMode(display=False) as counter:
-        yield counter
 
 
 def _sgd(parameters: list[nn.Parameter]) -> Optimizer:
@@ -126,7 +105,7 @@ class Trainer:
         """Try one batch, so a broken task fails at once."""
         seed_everything(self._seed, self.device)  # Lazy modules draw their weights now.
         self.module.eval()
-        with counting_flops() as counter:
+        with counting_flops() as flops:
             output, target = self.forward(batch[0])
         size = sum(parameter.numel() for parameter in self.module.parameters())
         default = (
@@ -135,7 +114,7 @@ class Trainer:
         metrics = self.task.metrics or [default]
         self.score([batch], metrics)
         return Rehearsal(
-            flops_per_sample=counter.get_total_flops() / batch[1] or 2.0 * size,
+            flops_per_sample=flops() / batch[1] or 2.0 * size,
             logits=output.shape[1] if classifies(output, target) else 0,
             metrics=metrics,
         )
@@ -159,7 +138,7 @@ class Trainer:
         self.module.eval()
         parameters = self._trainable()
         squares = []
-        with _plain_kernels():
+        with plain_kernels():
             for batch, _ in singles:
                 loss = self.loss(*self.forward(batch)).mean()
                 gradients = (
