@@ -161,3 +161,17 @@ def test_quantities_are_printed_in_a_fitting_unit():
 def test_a_tasks_secrets_stay_out_of_its_record():
     record = Settings.model_validate({"task": {"hf_token": "s3", "API-KEY": "s3", "max_tokens": 9}}).record()
     assert "s3" not in str(record) and record["task"]["max_tokens"] == 9
+
+
+@pytest.mark.parametrize(
+    ("text", "method"),
+    [
+        ("rounds = 20", "memory"),
+        ("rounds = 19", "fedavg"),
+        ('deadline = "19h"', "fedavg"),
+        ("rounds = 19\n[aggregation]\nclip = 2", "fedavg"),
+        ('rounds = 19\n[aggregation]\nmethod = "memory"', "memory"),
+    ],
+)
+def test_a_run_too_short_for_memory_to_settle_averages(tmp_path, text, method):
+    assert runfile.parse(f"[task]\n[run]\n{text}", tmp_path / "run.toml").aggregation.method == method

@@ -26,6 +26,9 @@ _QUIET_FLOWER = {
     "no_proxy": "127.0.0.1",
 }
 
+# It names the aggregator that a run of ordinary length has, since these are short.
+RUN_FILE = '[task]\n[carbon]\nsource = "bundled"\n[aggregation]\nmethod = "memory"'
+
 
 @dataclass(frozen=True)
 class Size:
@@ -118,7 +121,7 @@ def join_string(state: Path, uses: int) -> str:
 def lowtide(size: Size, *overrides: str, folder: Path | None = None, niceness: int = 0) -> list[Mark]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         folder, port = folder or Path(temporary), free_port()
-        (run_file := folder / "run.toml").write_text('[task]\n[carbon]\nsource = "bundled"')
+        (run_file := folder / "run.toml").write_text(RUN_FILE)
         counts = (f"run.{key}={size.clients}" for key in ("min_clients", "clients_per_round"))
         sets = (f"--set={text}" for text in (f"run.rounds={size.rounds + 1}", *counts, *overrides))
         places = f"--out={folder}/out", f"--state={folder}/state", f"--listen={port}", "--http=0"

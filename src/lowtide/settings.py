@@ -6,7 +6,15 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from lowtide import units
 from lowtide.carbon.grid import MAX_GCO2_PER_KWH
@@ -133,6 +141,10 @@ class SelectionSection(PluginSection):
     policy: str = "planner"
 
 
+# Where one job nearly solves the task, `memory` overshoots at first, and takes this long to settle.
+LEAST_ROUNDS_FOR_MEMORY = 20
+
+
 class AggregationSection(PluginSection):
     method: str = "memory"
     clip: Multiple = 3.0
@@ -239,7 +251,7 @@ class Settings(Section):
     carbon: CarbonSection = CarbonSection()
     screening: ScreeningSection = ScreeningSection()
     selection: SelectionSection = SelectionSection()
-    aggregation: AggregationSection = AggregationSection()
+    aggregation: AggregationSection = Field(AggregationSection(), validate_default=True)
     compression: CompressionSection = CompressionSection()
     fleet: FleetSection = FleetSection()
     tracking: TrackingSection = TrackingSection()
@@ -253,6 +265,14 @@ class Settings(Section):
         for name in sorted({*self.screening.keep} & {*self.screening.exclude}):
             raise ValueError(f"{name} is in both screening.keep and screening.exclude")
         return self
+
+    @field_validator("aggregation")
+    @classmethod
+    def _plain_when_short(cls, section: AggregationSection, given: ValidationInfo) -> AggregationSection:
+        short = (run := given.data.get("run")) and run.planned_rounds < LEAST_ROUNDS_FOR_MEMORY
+        if short and "method" not in section.model_fields_set:
+            return section.model_copy(update={"method": "fedavg"})
+        return section
 
     def when_live(self) -> "Settings":
         """On live intensities, rounds follow each other at once unless the run file says otherwise."""

@@ -9,12 +9,11 @@ from lowtide.runfile import split_values
 
 
 def _methods(screening: str, selection: str, aggregation: str, *more: str) -> list[str]:
-    guards = "" if screening == "auto" else ", clip='off', weight_cap='off'"  # No paper has them.
     # Replacing whole sections also drops the options of the run file's own methods.
     return [
         f"screening={{method={screening!r}}}",
         f"selection={{policy={selection!r}}}",
-        f"aggregation={{method={aggregation!r}{guards}}}",
+        f"aggregation={{method={aggregation!r}, clip='off', weight_cap='off'}}",  # No paper has guards.
         *more,
     ]
 
@@ -22,7 +21,7 @@ def _methods(screening: str, selection: str, aggregation: str, *more: str) -> li
 _UNCONSTRAINED = "carbon.budget=none"
 
 NAMED = {
-    "lowtide": _methods("auto", "planner", "memory"),
+    "lowtide": ["screening={}", "selection={}", "aggregation={}"],
     # arXiv 2603.04194. WT is "with threshold", and CA "carbon-aware".
     "random": _methods("off", "random", "fedavg", _UNCONSTRAINED),
     "random-wt": _methods("gradient-norm", "random", "fedavg", _UNCONSTRAINED),
