@@ -20,6 +20,7 @@ from tests.commands.conftest import ROOT
 from tests.commands.test_failures import error_of
 from tests.commands.test_training import outputs
 from tests.conftest import unavailable
+from tests.manual import shown
 
 
 @pytest.fixture
@@ -112,13 +113,13 @@ ISOLATED = [
     "sh",
     "-ec",
 ]
-ON_RAY = """
+ON_RAY = f"""
 ip link set lo up
-ray get-auth-token --generate >/dev/null
-ray start --head --port 6390 --num-cpus 2 --include-dashboard false --disable-usage-stats \
+{shown("docs/comparing.md", "ray get-auth-token")} >/dev/null
+{shown("docs/comparing.md", "ray start")} --port 6390 --num-cpus 2 --include-dashboard false \
     --object-store-memory 100000000 --temp-dir "$(mktemp -d)"
-lowtide simulate run.toml --out there --ray 127.0.0.1:6390
-lowtide compare run.toml --arm lowtide --seeds 1 --out compared --ray 127.0.0.1:6390
+{shown("docs/comparing.md", "lowtide compare run.toml --arm oort,lowtide --ray")} --seeds 1 --out compared
+{shown("docs/comparing.md", "lowtide simulate")} --ray 127.0.0.1:6390
 """
 
 
@@ -138,6 +139,6 @@ def test_ray_gives_the_same_results(lowtide, regression, tmp_path):
         timeout=240,
     )
     assert done.returncode == 0, done.stderr.decode()
-    assert outputs(tmp_path / "there") == outputs(tmp_path / "here")
-    (trial,) = tmp_path.glob("compared/trials/*/trial.json")
-    assert json.loads(trial.read_text())["summary"] == here
+    assert outputs(tmp_path / "runs/a") == outputs(tmp_path / "here")
+    trials = tmp_path.glob("compared/trials/*/trial.json")
+    assert here in [json.loads(trial.read_text())["summary"] for trial in trials]

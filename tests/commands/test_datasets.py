@@ -2,6 +2,7 @@
 
 import shutil
 
+from tests.manual import shown
 from tests.worker.test_datasets import EXAMPLES, TELEMETRY, femnist, hf  # noqa: F401
 
 # Runs after the task is set up, so it sees what the libraries made of the variables.
@@ -23,10 +24,11 @@ def test_femnist_by_writer_is_simulated_with_telemetry_off(hf, lowtide, tmp_path
     femnist(hf)
     for variable in TELEMETRY:
         monkeypatch.delenv(variable)
-    shutil.copy(EXAMPLES / "femnist.toml", tmp_path)
-    (tmp_path / "watched.py").write_text(WATCHED_TASK)
+    folder = shutil.copytree(EXAMPLES, tmp_path / "examples/datasets")
+    (folder / "flwrlabs").symlink_to(tmp_path / "flwrlabs")
+    (folder / "watched.py").write_text(WATCHED_TASK)
     summary = lowtide(
-        "simulate femnist.toml --out out --json",
+        shown("docs/datasets.md", "lowtide simulate").removeprefix("lowtide") + " --json",
         task={"entry": "watched.py:task"},
         run={"rounds": 3},
         carbon={"budget": "100%"},

@@ -1,4 +1,4 @@
-"""The manual's commands and code, run as they are printed."""
+"""The manual's guides, run as they are printed, and the options, run files and links on every page."""
 
 import csv
 import json
@@ -12,14 +12,8 @@ import typer
 
 from lowtide import runfile
 from lowtide_cli.commands import app
-from tests.commands.conftest import ROOT
+from tests.manual import PAGES, ROOT, blocks
 from tests.redis_server import free_port
-
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def commands(command=None, path=()):

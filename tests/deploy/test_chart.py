@@ -1,6 +1,7 @@
 """The Helm chart: on a control plane that enforces Pod Security `restricted`, and as containers."""
 
 import json
+import shlex
 import ssl
 import time
 
@@ -9,9 +10,9 @@ import pytest
 import yaml
 
 from tests.commands.conftest import until
-from tests.commands.test_docs import blocks
 from tests.deploy.conftest import needs, sh
 from tests.deploy.pods import Pods
+from tests.manual import blocks, shown
 
 DEMO = "--values=k8s/demo.yaml", "--set-file=run=compose/task/run.toml"
 EVERYTHING = {
@@ -109,9 +110,14 @@ def test_install_upgrade_rollback_and_uninstall(namespace):
     pods_become()
     assert "lowtide-coordinator" in get("pvc") and not get("services")
 
-    patch = '--patch={"data": {"join.token": null}}'
-    sh("kubectl", "-n", namespace, "patch", "secret", "lowtide", patch)
-    release("install", "./k8s")
+    for line in (
+        shown("docs/kubernetes.md", "helm install").replace("REPOSITORY", "registry.example.com"),
+        shown("docs/kubernetes.md", "kubectl patch"),
+        shown("docs/kubernetes.md", "helm upgrade"),
+        shown("docs/kubernetes.md", "kubectl rollout"),
+    ):
+        sh(*shlex.split(line), "-n", namespace)
+    pods_become(*demo)
     renewed = get("secrets")["lowtide"]["data"]
     assert [key for key in secret if secret[key] != renewed[key]] == ["join.token"]
 

@@ -3,6 +3,8 @@
 import json
 import math
 import re
+import shlex
+import shutil
 import time
 from contextlib import suppress
 
@@ -11,6 +13,7 @@ import pytest
 
 from tests.commands.conftest import ROOT, until
 from tests.deploy.conftest import sh
+from tests.manual import blocks, shown
 from tests.redis_server import free_port
 
 pytestmark = pytest.mark.docker
@@ -24,11 +27,14 @@ class Stack:
         self.prometheus = f"http://127.0.0.1:{ports['LOWTIDE_PROMETHEUS_PORT']}/api/v1"
 
     def compose(self, line, **options):
-        return sh("docker", "compose", *line.split(), env=self.environment, **options)
+        return sh(
+            "docker", "compose", *line.removeprefix("docker compose").split(), env=self.environment, **options
+        )
 
     def up(self, more=""):
-        self.compose(f"up --detach --no-build --wait {more} feed coordinator agent prometheus")
-        self.sign_ins = self.compose("run --rm setup sign-ins")
+        up = shown("docs/compose.md", "docker compose up")
+        self.compose(f"{up} --detach --no-build --wait {more} feed coordinator agent prometheus")
+        self.sign_ins = self.compose(shown("docs/compose.md", "docker compose run"))
         self.page, self.token = re.search(r"(http://localhost:\d+)/#(\S+)", self.sign_ins).groups()
 
     def containers(self, service=None):
@@ -144,6 +150,33 @@ def test_a_revoked_agent_returns_only_with_a_new_join_token(stack):
     assert "restart coordinator" in stack.compose("run --rm setup renew-join")
     stack.compose("restart coordinator")
     until(lambda: state() == "online")
+
+
+def test_a_site_runs_an_image_of_its_own(stack, images, tmp_path):
+    """Nothing can be downloaded here, so it asks pip for a library that the image has."""
+    task = shutil.copytree(ROOT / "examples/regression", tmp_path / "task")
+    (task / "sites/clinic.csv").rename(task / "sites/quarry.csv")
+    dockerfile = blocks("docs/compose.md", "dockerfile")[0].replace("peft", "numpy")
+    (task / "Dockerfile").write_text(dockerfile.replace("lowtide-agent", f"{images}-agent"))
+    sh("docker", "build", f"--tag={images}-site", task)
+    join = stack.compose("exec -T coordinator lowtide token --region CAISO_PGE --address coordinator:7300")
+    line = shown("docs/compose.md", "docker run").replace("$PWD", str(task))
+    line = line.replace("lowtide:", f"{images}-site:").replace(
+        "my-agent", f"--network lowtide-test_fleet {images}-site"
+    )
+    container = sh(*shlex.split(line), env=stack.environment | {"LOWTIDE_JOIN": join.strip()}).strip()
+    try:
+        until(
+            lambda: (
+                time.sleep(0.5)
+                or ("quarry", "online")
+                in [(one["name"], one["state"]) for one in stack.get("/agents").json()]
+            )
+        )
+    finally:
+        print(sh("docker", "logs", container, check=False).stderr)
+        sh("docker", "rm", "--force", container)
+        sh("docker", "volume", "rm", f"{images}-site")
 
 
 def test_every_dashboard_query_has_data_and_the_alerts_load(stack):

@@ -11,6 +11,7 @@ import pytest
 from tests.commands.conftest import ROOT
 from tests.conftest import unavailable
 from tests.edge.trees import board
+from tests.manual import shown
 
 UNIT = ROOT / "edge/lowtide-agent@.service"
 # Logs how it was called, and whether a join string was in its environment or among its parent's arguments.
@@ -45,20 +46,19 @@ def install(tmp_path, plant):
         (ROOT / "edge/install").read_text().replace("/opt/lowtide", str(tmp_path))
     )
 
-    def run(model, **variables):
+    def run(model, *options, **variables):
         plant(board(model))
         variables |= {"PATH": f"{tmp_path}/bin:/usr/bin:/bin", "LOG": str(tmp_path / "log")}
+        line = shown("docs/edge.md", "edge/install").replace("STRING", "lowtide1-secret")
         command = [
             "bash",
-            tmp_path / "edge/install",
-            "my site.toml",
-            "--join",
-            "lowtide1-secret",
+            *shlex.split(line.replace("run.toml", "'my site.toml'")),
             "--shunt",
             "0.1",
+            *options,
         ]
         environment = {"LOWTIDE_SYSFS": os.environ["LOWTIDE_SYSFS"]} | variables
-        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         return result, (tmp_path / "log").read_text()
 
     return run
@@ -81,6 +81,12 @@ def test_the_service_and_later_installs_keep_to_the_agent_that_was_enrolled(inst
     start = start.replace("$$", "$").replace("%i", next(tmp_path.glob("*.name")).stem)
     subprocess.run(shlex.split(start), env={"LOG": tmp_path / "start", "PATH": "/usr/bin:/bin"}, check=True)
     assert (tmp_path / "start").read_text().strip() == "lowtide agent --name=the barn"
+
+
+def test_a_service_cannot_take_any_index(install, tmp_path):
+    (tmp_path / "log").touch()
+    result, log = install("Raspberry Pi 5 Model B", "--any-index")
+    assert result.returncode == 1 and "give --index or --name" in result.stderr and not log
 
 
 def test_a_jetson_keeps_its_torch_and_a_numpy_that_suits_it(install):
