@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.methods.bench import CIFAR, SEEDS, Bench, Case, table
-from lowtide import codec, processes
+from lowtide import codec, process_pool, processes
 from lowtide.comparison.fingerprint import fingerprint
 from lowtide.comparison.trials import Quiet
 from lowtide.messages import Report
@@ -78,7 +78,7 @@ def faults(bench: Bench) -> None:
     table(
         ["Clients", *header], (_row(label, own, next(iter(scores.values()))) for label, own in scores.items())
     )
-    with processes.pool(processes.cores()) as pool:
+    with process_pool.pool(processes.cores()) as pool:
         futures = {
             fault: [pool.submit(_accuracy, bench.out, run, fault) for run in runs()] for fault in FAULTS
         }

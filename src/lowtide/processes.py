@@ -7,17 +7,14 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from multiprocessing.context import ForkContext, SpawnContext
-from typing import Any
 
 from lowtide.errors import LowtideError
 
-_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
 def require_torch() -> None:
@@ -68,72 +65,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _initialise(initializer: Callable[..., None] | None, *arguments: object) -> None:
-    become_child()
-    if initializer:
-        initializer(*arguments)
-
-
-@contextmanager
-def _interrupted_by(stop: Callable[[], bool]) -> Iterator[None]:
-    """Ctrl-C calls `stop`, and is raised when the block has unwound, or at once if there was nothing to stop.
-
-    Raised inside one of a pool's locks, it would leave that held, or have it released twice.
-    """
-    presses = []
-
-    def interrupt(number: int, _: object) -> None:
-        presses.append(number)
-        if len(presses) > 1 or not stop():
-            raise KeyboardInterrupt
-
-    with ExitStack() as afterwards:
-        for number in _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) is signal.default_int_handler:
-                afterwards.callback(signal.signal, number, signal.signal(number, interrupt))
-        try:
-            yield
-        finally:
-            if presses:
-                raise KeyboardInterrupt from None
-
-
-class _Pool(ProcessPoolExecutor):
-    _result_queue: Any
-
-    def kill(self) -> bool:
-        """Breaks the pool, and so ends every wait on it. False if it had no children."""
-        for process in (ours := [*self._processes.values()]):
-            process.kill()
-        # While this end is open, the pool waits for ever for the rest of an answer that was half sent.
-        self._result_queue._writer.close()
-        return bool(ours)
-
-
-@contextmanager
-def pool(
-    count: int, initializer: Callable[..., None] | None = None, *arguments: object
-) -> Iterator[Executor]:
-    """Children that start at the first submission, and do not outlive the block even if they are busy."""
-    with (
-        children() as context,
-        _Pool(count, context, partial(_initialise, initializer, *arguments)) as executor,
-        _interrupted_by(executor.kill),
-    ):
-        try:
-            yield executor
-        except BrokenExecutor:
-            raise LowtideError(
-                "A training process died without a message. If it ran out of memory, try fewer --workers."
-            ) from None
-        finally:
-            executor.kill()
-
-
 @contextmanager
 def starting() -> Iterator[None]:
     """Hold Ctrl-C back while children start, so that none meets it before `become_child`."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         yield
     finally:
@@ -157,7 +92,7 @@ def become_child() -> None:
     """Call first in each child. Ctrl-C is the parent's to handle, and a killed parent takes it along."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     use_one_thread()
     # A task's prints go to standard error, which leaves standard output to --json.

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from pydantic import BaseModel
 
-from lowtide import files, processes
+from lowtide import files, process_pool, processes
 from lowtide.comparison.fingerprint import fingerprint
 from lowtide.engine import RoundRecord
 from lowtide.errors import LowtideError
@@ -124,7 +124,7 @@ def run_trials(
         with (
             ray_cluster.threads(ray, lambda cores: workers or cores)
             if ray
-            else processes.pool(min(workers or processes.cores(), len(todo)))
+            else process_pool.pool(min(workers or processes.cores(), len(todo)))
         ) as pool:
             with processes.starting():
                 simulate = _simulate_on_ray if ray else _simulate

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lowtide import files, processes
+from lowtide import files, process_pool, processes
 from lowtide.fleet import Member
 from lowtide.messages import Hello, Job, Report
 from lowtide.preparation import Setup
@@ -55,7 +55,7 @@ def _most_useful(setup: Setup, cores: int) -> int:
 @contextmanager
 def local(setup: Setup, workers: int | None) -> Iterator[Executor]:
     count = workers or _most_useful(setup, processes.cores())
-    with processes.pool(count, _install, setup.settings, setup.members) as pool:
+    with process_pool.pool(count, _install, setup.settings, setup.members) as pool:
         yield pool
 
 
