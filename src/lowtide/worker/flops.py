@@ -1,16 +1,11 @@
 """Counts the FLOPs of training, for the energy model."""
 
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.flop_counter import FlopCounterMode
-
-# Counting makes a small model's step seven times slower.
-COUNTED_STEPS = 100
 
 
 @contextmanager
@@ -28,17 +23,7 @@ def plain_kernels() -> Iterator[None]:
 
 
 @contextmanager
-def counting_flops() -> Iterator[Callable[[], float]]:
-    """Yields a function that gives the total. Optimiser steps after the first few count as those did."""
-    steps, thread = 0, threading.current_thread()
-
-    def stepped(*_: object) -> None:
-        nonlocal steps
-        steps += threading.current_thread() is thread  # The counter sees no other.
-        if steps == COUNTED_STEPS:
-            counting.close()
-
-    with ExitStack() as counting, register_optimizer_step_post_hook(stepped):
-        counting.enter_context(plain_kernels())
-        counter = counting.enter_context(FlopCounterMode(display=False))
-        yield lambda: counter.get_total_flops() * max(1.0, steps / COUNTED_STEPS)
+def counting_flops() -> Iterator[Callable[[], int]]:
+    """Yields a function that gives the total."""
+    with plain_kernels(), FlopCounterMode(display=False) as counter:
+        yield counter.get_total_flops
