@@ -5,12 +5,16 @@ import json
 import re
 import shutil
 import sys
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+import redis
 
+from lowtide.carbon.redis_source import RedisSource
 from lowtide.carbon.trace_file import read_trace
+from lowtide.errors import LowtideError
 from lowtide.site import Site
 from lowtide.units import format_time, parse_time
 from tests.browser import chromium
@@ -27,8 +31,12 @@ NOT_RUN = "make ", "pip install ", "python -m benchmarks."
 def shell(lowtide, tmp_path):
     """Runs a line in the folder that the README's `lowtide init` made."""
 
-    def start(line):
-        return lowtide("-ec", f"PATH={Path(sys.executable).parent}:$PATH; {line}", launcher=["bash"])
+    def start(line, swaps=None):
+        for theirs, ours in (swaps or {}).items():
+            assert theirs in line, "it would reach a server that is not the test's"
+            line = line.replace(theirs, ours)
+        setting = f"export PATH={Path(sys.executable).parent}:$PATH no_proxy='*'"
+        return lowtide("-ec", f"{setting}; {line}", launcher=["bash"])
 
     (tmp_path / "run.toml").unlink()
     start(shown("README.md", "lowtide init")).ends()
@@ -90,19 +98,31 @@ def test_a_year_of_the_eias(shell, tmp_path):
 
 @pytest.mark.long
 def test_feeds(shell, redis_url):
-    def publishes(line, words):
-        (feed := shell(line)).says(words)
-        feed.kill()
+    def publishes(region, line, swaps=None):
+        def known():
+            with suppress(LowtideError):
+                return source.grid(source.now()).reading(region).known
 
-    replay = shown("docs/feed.md", "lowtide feed bundled").replace(":7302", ":0")
-    publishes(replay.replace("redis://127.0.0.1:6379", redis_url), "Publishing")
-    for line, secrets, provider in [
-        (shown("docs/feed.md", "ELECTRICITY_MAPS_TOKEN"), [mocks.TOKEN], mocks.electricity_maps),
-        (shown("docs/feed.md", "WATTTIME_USER"), [mocks.USER, mocks.PASSWORD], mocks.WattTime()),
+        (feed := shell(line, swaps)).says("Publishing")
+        with closing(RedisSource(redis_url)) as source:
+            until(known)
+        feed.kill()
+        redis.Redis.from_url(redis_url).flushall()
+
+    swaps = {"redis://127.0.0.1:6379": redis_url, ":7302": ":0"}
+    publishes("CAISO_PGE", shown("docs/feed.md", "lowtide feed bundled"), swaps)
+    for region, line, secrets, provider in [
+        ("CISO", shown("docs/feed.md", "ELECTRICITY_MAPS_TOKEN"), [mocks.TOKEN], mocks.electricity_maps),
+        (
+            "CAISO_NORTH",
+            shown("docs/feed.md", "WATTTIME_USER"),
+            [mocks.USER, mocks.PASSWORD],
+            mocks.WattTime(),
+        ),
     ]:
         with mocks.serving(provider) as server:
             local = f" --url {server.url} --redis {redis_url} --http 0"
-            publishes(line.replace("...", "{}").format(*secrets) + local, "Publishing .* live")
+            publishes(region, line.replace("...", "{}").format(*secrets) + local)
 
 
 @pytest.mark.long
@@ -120,11 +140,11 @@ def test_a_coordinator_and_its_agents(shell, office, tmp_path):
     )  # Of what is above the reserve.
     shell(shown("docs/operating.md", "lowtide submit") + " --set run.min_clients=1").ends()
     assert coordinator.ended()["state"] == "finished"
-    assert coordinator.run(2)["state"] == "queued"
+    assert coordinator.run(2)["state"] == "scheduled"
 
     shell(shown("docs/traffic.md", "lowtide agent") + joining + "capped").says("training samples")
     until(lambda: len(coordinator.ask("GET", "/agents")) == 2)
-    status = shell(shown("docs/api.md", "printf").replace("http://127.0.0.1:7301", coordinator.url))
+    status = shell(shown("docs/api.md", "printf"), {"http://127.0.0.1:7301": coordinator.url})
     assert status.summary().keys() == coordinator.ask("GET", "/status").keys()
     with chromium() as browser:
         page = browser.new_page()
