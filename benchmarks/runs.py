@@ -30,7 +30,9 @@ def cifar_run(data: Path) -> list[str]:
 def cases(data: Path, scratch: Path) -> dict[str, list[str]]:
     cifar = cifar_run(data)
     (plain := scratch / "plain.toml").write_text("[task]")
-    wide = _sets(task__entry=f"{ROOT / 'benchmarks/wide_task.py'}:task", run__rounds=5)
+    wide = _sets(
+        task__entry=f"{ROOT / 'benchmarks/wide_task.py'}:task", run__rounds=5, aggregation__method="memory"
+    )
     return {
         "demo": ["demo"],
         "cifar-simulate": ["simulate", *cifar],

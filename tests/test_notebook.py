@@ -28,7 +28,7 @@ def simulate(tmp_path, monkeypatch):
 
 def test_results_plot_convert_and_load_and_the_caller_is_left_as_it_was(simulate, tmp_path):
     before = torch.get_rng_state(), torch.get_num_threads()
-    results = simulate(run={"rounds": 6}, carbon={"budget": "70%"})
+    results = simulate(run={"rounds": 6}, carbon={"budget": "70%"}, training={"epochs": 3})
     assert torch.equal(before[0], torch.get_rng_state()) and before[1] == torch.get_num_threads()
     assert results.score > 0.9 and Path.cwd() == tmp_path and "Accuracy" in repr(results)
     rounds, jobs = results.to_frame(), results.to_frame("jobs")

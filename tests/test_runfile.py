@@ -169,6 +169,7 @@ def test_a_tasks_secrets_stay_out_of_its_record():
         ("rounds = 20", "memory"),
         ("rounds = 19", "fedavg"),
         ('deadline = "19h"', "fedavg"),
+        ('deadline = "19h"\n[carbon]\nsource = "feed"', "memory"),
         ("rounds = 19\n[aggregation]\nclip = 2", "fedavg"),
         ('rounds = 19\n[aggregation]\nmethod = "memory"', "memory"),
     ],

@@ -12,7 +12,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(carbon.headline, carbon.rivals, carbon.parts, carbon.curve),
-        *(aggregation.aggregators, screening.screens, papers.selection, papers.harvesting),
+        *(aggregation.aggregators, aggregation.short, screening.screens, papers.selection, papers.harvesting),
         *(compression.compression, compression.grid, compression.estimates, faults.faults),
     )
 }

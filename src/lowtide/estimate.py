@@ -116,7 +116,7 @@ def _times_s(step: Sequence[Entry], clients: dict[str, Client]) -> Array:
 
 def estimate(settings: Settings) -> Estimate:
     """For the run's made-up fleet. Its task is loaded, so this process moves to the run file's folder."""
-    if "://" in (settings.carbon.source or ""):
+    if settings.carbon.is_feed:
         raise LowtideError("An estimate looks ahead, so carbon.source must be a trace file, not Redis.")
     setup = prepare(settings, Path(), made_up=True)
     assert setup.start_s is not None

@@ -126,6 +126,10 @@ class CarbonSection(Section):
     fixed: dict[Name, Annotated[float, Field(ge=0, le=MAX_GCO2_PER_KWH)]] = {}  # gCO2/kWh, by region
     budget: Annotated[Budget, BeforeValidator(parse_budget)] = Budget()
 
+    @property
+    def is_feed(self) -> bool:
+        return self.source == "feed" or "://" in (self.source or "")
+
 
 class ScreeningSection(PluginSection):
     method: str = "auto"
@@ -269,10 +273,13 @@ class Settings(Section):
     @field_validator("aggregation")
     @classmethod
     def _plain_when_short(cls, section: AggregationSection, given: ValidationInfo) -> AggregationSection:
-        short = (run := given.data.get("run")) and run.planned_rounds < LEAST_ROUNDS_FOR_MEMORY
-        if short and "method" not in section.model_fields_set:
-            return section.model_copy(update={"method": "fedavg"})
-        return section
+        run, carbon = given.data.get("run"), given.data.get("carbon")
+        if not (run and carbon) or "method" in section.model_fields_set:
+            return section
+        # A feed may be live, and then any number of rounds could fit before the deadline.
+        unpaced = carbon.is_feed and "interval" not in run.model_fields_set
+        short = (run.rounds if unpaced else run.planned_rounds) < LEAST_ROUNDS_FOR_MEMORY
+        return section.model_copy(update={"method": "fedavg"}) if short else section
 
     def when_live(self) -> "Settings":
         """On live intensities, rounds follow each other at once unless the run file says otherwise."""

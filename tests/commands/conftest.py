@@ -30,6 +30,8 @@ rounds = 4
 clients_per_round = 3
 [training]
 epochs = 0.25
+[aggregation]
+method = "memory"
 [carbon]
 source = "bundled"
 [fleet]

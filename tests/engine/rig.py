@@ -24,13 +24,13 @@ START_S = parse_time("2021-01-08T00:00Z")
 # Training a sample takes a second and 3,600 J, which is 0.1 g at 100 g/kWh. Transfers are almost free.
 PROFILE = Profile(watts=3600, gflops=3, mbit_s=1e9)
 
-# Methods whose results are easy to work by hand. DEFAULTS undoes them.
+# Methods whose results are easy to work by hand. DEFAULTS gives those of a run of ordinary length.
 PLAIN = {
     "screening": {"method": "off"},
     "selection": {"policy": "random"},
     "aggregation": {"method": "fedavg"},
 }
-DEFAULTS = {section: {} for section in PLAIN}
+DEFAULTS = {"screening": {}, "selection": {}, "aggregation": {"method": "memory"}}
 
 
 class Heard:
