@@ -17,7 +17,8 @@ def blamed(settings: Settings) -> Iterator[None]:
         if not settings.run.initial_model:
             raise
         raise LowtideError(
-            f"Cannot start from run.initial_model, {settings.run.initial_model}: {error}."
+            f"Cannot start from run.initial_model, {settings.run.initial_model}: {error}. "
+            "Name a safetensors file of this task's model."
         ) from None
 
 

@@ -47,7 +47,9 @@ def _build(settings: Settings, key: str, name: str, builtin: Mapping[str, str], 
     factory = plugins.find(name, key=key, builtin=builtin, base=settings.base)
     built = plugins.call(factory, section.options, section=title, own_keys=type(section).model_fields)
     if not any(callable(getattr(built, method, None)) for method in methods):
-        raise LowtideError(f"{key}: {name} has no {'() or '.join(methods)}() method.")
+        raise LowtideError(
+            f"{key}: {name} has no {'() or '.join(methods)}() method. docs/methods.md shows how to write one."
+        )
     return built
 
 

@@ -24,7 +24,10 @@ def _result(reference: Any) -> Any:
     except RayError as error:
         if isinstance(error, RayTaskError) and isinstance(error.cause, LowtideError):
             raise LowtideError(str(error.cause)) from None
-        raise LowtideError(f"A Ray worker failed: {str(error).strip().splitlines()[-1]}") from None
+        cause = str(error).strip().splitlines()[-1]
+        raise LowtideError(
+            f"A Ray worker failed ({cause}). See `ray logs`, then run this again to resume."
+        ) from None
 
 
 def call(function: Callable[..., Any], *arguments: object) -> Any:
@@ -50,7 +53,9 @@ def threads(
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError) as error:
-        raise LowtideError(f"Cannot reach a Ray cluster at {address}: {error}") from None
+        raise LowtideError(
+            f"Cannot reach a Ray cluster at {address} ({error}). Check it with `ray status`."
+        ) from None
     cores = max(1, int(ray.cluster_resources().get("CPU", 1)))
     pool = ThreadPoolExecutor(min(count(cores), cores), initializer=initializer)
     try:

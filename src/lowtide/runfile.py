@@ -29,7 +29,9 @@ def read(path: Path) -> str:
 
 def document_of(text: str, path: Path) -> dict[str, Any]:
     if len(text) > LARGEST_RUN_FILE:
-        raise LowtideError(f"{path} is too large for a run file: the limit is 1 MB.")
+        raise LowtideError(
+            f"{path} is too large for a run file: the limit is 1 MB. Check that it is the right file."
+        )
     try:
         return tomli.loads(text)
     except (ValueError, RecursionError) as error:
@@ -63,7 +65,7 @@ def _override(document: dict[str, Any], assignment: str) -> None:
     for name in tables:
         document = document.setdefault(name, {})
         if not isinstance(document, dict):
-            raise LowtideError(f"--set {assignment}: {name} is not a table.")
+            raise LowtideError(f"--set {assignment}: {name} is not a table. Set {name} itself.")
     document[last] = _value(text.strip())
 
 

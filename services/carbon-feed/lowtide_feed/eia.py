@@ -48,7 +48,7 @@ async def _download(service: Service, path: Path, progress: Progress) -> Trace:
             with partial.open("wb") as file:
                 async for chunk in response.aiter_bytes():
                     if file.write(chunk) and file.tell() > MAX_BYTES:
-                        raise LowtideError(f"EIA's {path.name} is over {MAX_BYTES >> 20} MiB.")
+                        raise LowtideError(f"EIA's {path.name} is over {MAX_BYTES >> 20} MiB. Check --url.")
                     progress(
                         path.name, response.num_bytes_downloaded, int(size) if size.isdecimal() else None
                     )
@@ -58,7 +58,9 @@ async def _download(service: Service, path: Path, progress: Progress) -> Trace:
             return replace(read_trace(partial), name=path.name)
         except LowtideError as error:
             cause = str(error).replace(str(partial), path.name)
-            raise LowtideError(f"What EIA sent is not its generation by fuel: {cause}") from None
+            raise LowtideError(
+                f"What EIA sent is not its generation by fuel, so check --url and try again: {cause}"
+            ) from None
 
 
 async def fetch_year(year: int, cache: Path, url: str | None, progress: Progress) -> Trace:
@@ -78,7 +80,9 @@ async def fetch_year(year: int, cache: Path, url: str | None, progress: Progress
             except Denied as denied:
                 # The present half-year's file may not have been begun.
                 if not (denied.status == httpx.codes.NOT_FOUND and traces and end_s > time.time()):
-                    raise LowtideError(f"Cannot download {name}: {denied}") from None
+                    raise LowtideError(
+                        f"Cannot download {name}: {str(denied).rstrip('.')}. Check --year and --url."
+                    ) from None
     finally:
         await service.close()
     return merged(f"EIA-930, {year}", traces)

@@ -27,6 +27,6 @@ def open_supply(
             raise LowtideError("--speed and --start are for replaying a trace. A provider keeps real time.")
         return Live(provider(url), regions)
     if url:
-        raise LowtideError("--url is for electricity-maps or watttime.")
+        raise LowtideError("--url is for electricity-maps or watttime. Leave it out.")
     trace = open_trace(source, Path())
     return Replay(trace.only(regions) if regions else trace, HOUR_S if speed is None else speed, start_s)

@@ -89,7 +89,7 @@ class Roster:
             if terms is None or self._used[row.invitation] >= terms.uses:
                 raise Refused("Its join string is used up. Get another with `lowtide token`.")
             if len(credential) < SHORTEST_CREDENTIAL or row.credential in self._names:
-                raise Refused("Its credential is too short, or is not new.")
+                raise Refused("Its credential is too short, or is not new. Enrol it from a new --state.")
             if old and not old.revoked and self.name_of(previous) != name:
                 raise Refused(
                     f"An agent named {name!r} is already enrolled. Give this one another --name, "

@@ -106,7 +106,7 @@ class Service(pb_grpc.CoordinatorServicer):
         async with _answering(context):
             _check_protocol(request.protocol)
             if (hello := read_hello(request.hello)).client.name != name:
-                raise Refused(f"Its credential is that of {name!r}.")
+                raise Refused(f"Its credential is that of {name!r}. Start it under that --name.")
             session = Session(hello.client, request.instance[:64], _battery(request), request.loaded_for[:64])
         with self._lobby.visit(session):
             async with aclosing(seating.instructions(self._scheduler, hello, session)) as items:

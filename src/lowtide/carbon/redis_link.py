@@ -51,7 +51,7 @@ class RedisLink:
             ) from None
         except redis.WatchError:
             raise SourceUnavailable(
-                f"Another feed or a lost connection cut short a write to {self.name}."
+                f"Another feed or a lost connection cut short a write to {self.name}. Run only one feed."
             ) from None
         except (redis.ConnectionError, redis.TimeoutError) as error:
             raise SourceUnavailable(
@@ -60,7 +60,10 @@ class RedisLink:
         except redis.InvalidResponse:
             raise LowtideError(f"The server at {self.name} is not Redis. Check the port.") from None
         except redis.RedisError as error:
-            raise LowtideError(f"Redis at {self.name} refused a command: {_cause(error)}.") from None
+            raise LowtideError(
+                f"Redis at {self.name} refused a command: {_cause(error)}. "
+                "Check its version, its free memory and this user's rights."
+            ) from None
 
     def close(self) -> None:
         self._client.close()

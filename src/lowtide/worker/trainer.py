@@ -41,7 +41,10 @@ def device_named(name: str) -> torch.device:
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
-        raise LowtideError(f"Cannot train on the device {name!r}: {str(error).splitlines()[0]}") from None
+        cause = str(error).splitlines()[0]
+        raise LowtideError(
+            f'Cannot train on the device {name!r} ({cause}). Name another, or "auto".'
+        ) from None
 
 
 def per_sample(values: Tensor | float, size: int) -> Tensor:

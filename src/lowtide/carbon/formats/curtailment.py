@@ -48,8 +48,14 @@ def curtail(trace: Trace, path: Path, hints: Hints) -> Trace:
     found = _read(path, hints, regions.in_file_name(path.stem) or only)
     matched = {region: one for name, one in found.items() if (region := regions.resolve(name, series))}
     if not matched:
-        raise LowtideError(f"{path} is for none of the regions imported: it has {', '.join([*found][:12])}.")
+        raise LowtideError(
+            f"{path} is for none of the regions imported: it has {', '.join([*found][:12])}. "
+            "Name one of the imported regions in it, or leave --curtailment out."
+        )
     if not any(len(one.recent(trace.end_s, trace.end_s - trace.first_s + 1)) for one in matched.values()):
-        raise LowtideError(f"{path} has none of the times imported, {format_time(trace.first_s)} and on.")
+        raise LowtideError(
+            f"{path} has none of the times imported, {format_time(trace.first_s)} and on. "
+            "Give --curtailment a file for those."
+        )
     series |= {region: _cleaned(series[region], curtailed) for region, curtailed in matched.items()}
     return replace(trace, series=series)

@@ -126,7 +126,10 @@ def read_reply(path: Path) -> Trace:
     try:
         reply = _parse(document := _document(text))
     except ValueError as error:
-        raise LowtideError(f"{path} is not a reply of Electricity Maps or WattTime: {error}") from None
+        raise LowtideError(
+            f"{path} is not a reply of Electricity Maps or WattTime: {str(error).rstrip('.')}. "
+            "Save the reply unchanged, or give a CSV file."
+        ) from None
     if "forecast" in document or "generated_at" in document.get("meta", ()):
         raise LowtideError(f"{path} holds a forecast, and a trace is of what happened. Download the history.")
     return Trace(path.name, {regions.canonical(reply.region): reply.series}, reply.provenance("replayed"))

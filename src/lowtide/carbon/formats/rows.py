@@ -76,7 +76,9 @@ class Rows:
     def read(cls, table: Table, places: Collection[int], hints: Hints) -> "Rows":
         heading, clock = _time_heading(table)
         if heading.place in places:
-            raise table.error(f"{quoted(table.cells[heading.place])} cannot hold both times and values.")
+            raise table.error(
+                f"{quoted(table.cells[heading.place])} cannot hold both times and values. Rename it."
+            )
         region, step, fuel = region_place(table), table.place_of("step_s"), table.place_of("fuel_category")
         wanted = {heading.place, clock, region, step, fuel, *places}
         columns = table.columns([place for place in wanted if place is not None])

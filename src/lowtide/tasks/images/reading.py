@@ -85,7 +85,9 @@ def _reading(place: Path | str) -> Iterator[None]:
     try:
         yield
     except (ValueError, OSError) as error:
-        raise LowtideError(f"Cannot read the images in {place}: {error}.") from None
+        raise LowtideError(
+            f"Cannot read the images in {place}: {error}. Mend that, or check task.data."
+        ) from None
 
 
 def read_images(path: Path, classes: int | list[str] | None = None, size: int | None = None) -> Images:
