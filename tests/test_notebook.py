@@ -68,6 +68,7 @@ def test_a_module_is_left_alone_and_its_frozen_part_comes_back_with_the_rest(tmp
 def test_figures_reach_tensorboard_and_mlflow_once(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     from mlflow import MlflowClient
+    from mlflow.environment_variables import MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT
     from tensorboardX.proto.event_pb2 import Event
 
     tracking = {"tensorboard": True, "mlflow": f"sqlite:///{tmp_path}/mlflow.db"}
@@ -77,6 +78,7 @@ def test_figures_reach_tensorboard_and_mlflow_once(tmp_path, monkeypatch):
         )
     expected = [(record.round, pytest.approx(record.carbon_g)) for record in results.rounds]
 
+    assert MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT.get()  # With a server, its links would spoil --json.
     client = MlflowClient(tracking["mlflow"])
     [run] = client.search_runs([client.get_experiment_by_name("lowtide").experiment_id])
     assert [(m.step, m.value) for m in client.get_metric_history(run.info.run_id, "carbon_g")] == expected

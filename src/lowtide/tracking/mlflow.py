@@ -11,6 +11,7 @@ from lowtide.settings import Settings
 class Sink:
     def __init__(self, settings: Settings, out: Path, run_id: str) -> None:
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # That is for --json.
         from mlflow import MlflowClient
 
         client = self._client = MlflowClient(settings.tracking.mlflow)
