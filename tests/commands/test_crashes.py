@@ -42,6 +42,11 @@ def enrolled(folder, names):
     return {name: (folder / name, enrolment.enrol(folder / name, name, invited), name) for name in names}
 
 
+def moved(before, now):
+    rounds = [(run["progress"] or {}).get("round") for run in (before, now)]
+    return now["state"] != "running" or rounds[0] != rounds[1]
+
+
 def coordinator_line():
     return ["coordinator", "--state=state", f"--listen={free_port()}", "--http=0"]
 
@@ -113,7 +118,8 @@ def test_a_hundred_kills_at_random_lose_nothing_and_count_nothing_twice(fork, tm
                 running[victim].join()
                 running[victim] = starters[victim]()
         assert len(seen) > 10 and not (out / "summary.json").exists()
-        until(lambda: ask(tmp_path, "GET", "/runs/1")["state"] != "running")
+        while (before := ask(tmp_path, "GET", "/runs/1"))["state"] == "running":  # As long as it moves.
+            until(lambda before=before: time.sleep(0.5) or moved(before, ask(tmp_path, "GET", "/runs/1")))
         capped_g = ask(tmp_path, "GET", "/status")["cap"]["used_g"]
 
     summary, rows = json.loads((out / "summary.json").read_text()), ledger(out)
