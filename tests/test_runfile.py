@@ -170,6 +170,7 @@ def test_a_tasks_secrets_stay_out_of_its_record():
         ("rounds = 19", "fedavg"),
         ('deadline = "19h"', "fedavg"),
         ('deadline = "19h"\n[carbon]\nsource = "feed"', "memory"),
+        ('deadline = "19h"\n[carbon]\nsource = "feed"\n[fleet]\nsolar = {}', "fedavg"),
         ("rounds = 19\n[aggregation]\nclip = 2", "fedavg"),
         ('rounds = 19\n[aggregation]\nmethod = "memory"', "memory"),
     ],

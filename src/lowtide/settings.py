@@ -18,6 +18,7 @@ from pydantic import (
 
 from lowtide import units
 from lowtide.carbon.grid import MAX_GCO2_PER_KWH
+from lowtide.carbon.opening import FEED
 from lowtide.energy import PROFILES, NamedProfile
 from lowtide.errors import suggest
 from lowtide.messages import Name
@@ -128,7 +129,7 @@ class CarbonSection(Section):
 
     @property
     def is_feed(self) -> bool:
-        return self.source == "feed" or "://" in (self.source or "")
+        return self.source == FEED or "://" in (self.source or "")
 
 
 class ScreeningSection(PluginSection):
@@ -248,16 +249,22 @@ class TrackingSection(Section):
     experiment: Name = "lowtide"
 
 
+def _live(run: RunSection, fleet: FleetSection) -> RunSection:
+    """On live intensities, rounds follow each other at once unless the run file says otherwise."""
+    paced = "interval" in run.model_fields_set or fleet.harvest or fleet.solar
+    return run if paced else run.model_copy(update={"interval": 0.0})
+
+
 class Settings(Section):
     task: TaskSection
     run: RunSection = RunSection()
     training: TrainingSection = TrainingSection()
     carbon: CarbonSection = CarbonSection()
+    fleet: FleetSection = FleetSection()
     screening: ScreeningSection = ScreeningSection()
     selection: SelectionSection = SelectionSection()
     aggregation: AggregationSection = Field(AggregationSection(), validate_default=True)
     compression: CompressionSection = CompressionSection()
-    fleet: FleetSection = FleetSection()
     tracking: TrackingSection = TrackingSection()
     _base: Path = Path()
     _task: object = None
@@ -273,19 +280,15 @@ class Settings(Section):
     @field_validator("aggregation")
     @classmethod
     def _plain_when_short(cls, section: AggregationSection, given: ValidationInfo) -> AggregationSection:
-        run, carbon = given.data.get("run"), given.data.get("carbon")
-        if not (run and carbon) or "method" in section.model_fields_set:
+        run, carbon, fleet = map(given.data.get, ("run", "carbon", "fleet"))
+        if not (run and carbon and fleet) or "method" in section.model_fields_set:
             return section
         # A feed may be live, and then any number of rounds could fit before the deadline.
-        unpaced = carbon.is_feed and "interval" not in run.model_fields_set
-        short = (run.rounds if unpaced else run.planned_rounds) < LEAST_ROUNDS_FOR_MEMORY
+        short = (_live(run, fleet) if carbon.is_feed else run).planned_rounds < LEAST_ROUNDS_FOR_MEMORY
         return section.model_copy(update={"method": "fedavg"}) if short else section
 
     def when_live(self) -> "Settings":
-        """On live intensities, rounds follow each other at once unless the run file says otherwise."""
-        if "interval" in self.run.model_fields_set or self.fleet.harvest or self.fleet.solar:
-            return self
-        return self.model_copy(update={"run": self.run.model_copy(update={"interval": 0.0})})
+        return self.model_copy(update={"run": _live(self.run, self.fleet)})
 
     @property
     def base(self) -> Path:

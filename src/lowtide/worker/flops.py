@@ -1,6 +1,6 @@
 """Counts the FLOPs of training, for the energy model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,7 +23,6 @@ def plain_kernels() -> Iterator[None]:
 
 
 @contextmanager
-def counting_flops() -> Iterator[Callable[[], int]]:
-    """Yields a function that gives the total."""
+def counting_flops() -> Iterator[FlopCounterMode]:
     with plain_kernels(), FlopCounterMode(display=False) as counter:
-        yield counter.get_total_flops
+        yield counter

@@ -38,7 +38,7 @@ class FlowerWorker(BaseWorker):
         # Only by fitting and evaluating does a Flower client say how much data it has.
         with blame("On its first try, the Flower client"):
             self._layout, self._first = describe(self._client)
-            with counting_flops() as flops:
+            with counting_flops() as counter:
                 trained, samples, _ = self._fit(self._first, 1)
             heldout, scores = self._evaluate(trained, 1)
         size = sum(array.size for array in self._first.values())
@@ -48,7 +48,7 @@ class FlowerWorker(BaseWorker):
             profile=member.profile,
             samples=samples,
             heldout_samples=heldout,
-            flops_per_sample=flops() / (TRAINING_PASSES * samples) or 2.0 * size,
+            flops_per_sample=counter.get_total_flops() / (TRAINING_PASSES * samples) or 2.0 * size,
             opaque=True,
         )
         metric = "accuracy" if "accuracy" in scores else "loss"

@@ -108,7 +108,7 @@ class Trainer:
         """Try one batch, so a broken task fails at once."""
         seed_everything(self._seed, self.device)  # Lazy modules draw their weights now.
         self.module.eval()
-        with counting_flops() as flops:
+        with counting_flops() as counter:
             output, target = self.forward(batch[0])
         size = sum(parameter.numel() for parameter in self.module.parameters())
         default = (
@@ -117,7 +117,7 @@ class Trainer:
         metrics = self.task.metrics or [default]
         self.score([batch], metrics)
         return Rehearsal(
-            flops_per_sample=flops() / batch[1] or 2.0 * size,
+            flops_per_sample=counter.get_total_flops() / batch[1] or 2.0 * size,
             logits=output.shape[1] if classifies(output, target) else 0,
             metrics=metrics,
         )
