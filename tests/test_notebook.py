@@ -1,5 +1,6 @@
 """`lowtide.simulate`, and what a run can be asked to stop at or to report to."""
 
+import socket
 import struct
 from pathlib import Path
 
@@ -90,3 +91,15 @@ def test_figures_reach_tensorboard_and_mlflow_once(tmp_path, monkeypatch):
             event = Event.FromString(records.read(struct.unpack("<Q", head[:8])[0] + 4)[:-4])
             found += [(event.step, v.simple_value) for v in event.summary.value if v.tag == "carbon_g"]
     assert found == expected
+
+
+def test_a_tracking_server_that_never_answers_is_reported(simulate, monkeypatch, capsys):
+    monkeypatch.setattr("lowtide.tracking.LAST_CALL_S", 0.1)
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    monkeypatch.setenv("no_proxy", "*")
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        results = simulate(
+            run={"rounds": 1}, tracking={"mlflow": f"http://127.0.0.1:{mute.getsockname()[1]}"}
+        )
+        mute.accept()[0].close()
+    assert results.summary.finished and "mlflow has not taken all the figures" in capsys.readouterr().out

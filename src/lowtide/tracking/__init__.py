@@ -17,7 +17,10 @@ from lowtide.ledger import Totals
 from lowtide.settings import Settings
 
 LAST_CALL_S = 30.0
-_PACKAGES = {"tensorboard": ("tensorboardX", "tensorboardX"), "mlflow": ("mlflow", "mlflow-skinny")}
+_PACKAGES = {
+    "tensorboard": ("tensorboardX", "tensorboardX"),
+    "mlflow": ("mlflow", "mlflow-skinny sqlalchemy alembic"),
+}
 
 Point = tuple[int, dict[str, float]]  # a round, and its figures
 
@@ -46,7 +49,7 @@ def _scores(score: Score | None, prefix: str) -> dict[str, float]:
 class Tracking:
     def __init__(self, settings: Settings, out: Path, run_id: str, note: Callable[[str], None]) -> None:
         self._queues: list[SimpleQueue[Point | None]] = []
-        self._threads = []
+        self._threads, self._note = [], note
 
         def copy(name: str, queue: SimpleQueue[Point | None]) -> None:
             try:
@@ -61,7 +64,7 @@ class Tracking:
 
         for name in wanted(settings):
             self._queues.append(queue := SimpleQueue[Point | None]())
-            self._threads.append(threading.Thread(target=copy, args=(name, queue), daemon=True))
+            self._threads.append(threading.Thread(target=copy, args=(name, queue), name=name, daemon=True))
             self._threads[-1].start()
 
     def rounds(self, records: Iterable[RoundRecord]) -> None:
@@ -75,6 +78,11 @@ class Tracking:
         self._put(None)
         for thread in self._threads:
             thread.join(LAST_CALL_S)
+            if thread.is_alive():
+                self._note(
+                    f"tracking.{thread.name} has not taken all the figures after {LAST_CALL_S:g} s. They are "
+                    "safe in the run's folder. Once it answers, open the run again to send the rest."
+                )
 
     def _put(self, point: Point | None) -> None:
         for queue in self._queues.copy():
