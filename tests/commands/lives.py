@@ -63,14 +63,9 @@ def nursery():
     context, born = multiprocessing.get_context("forkserver"), []
     context.set_forkserver_preload(
         [
-            *(
-                "pytest",
-                "hypothesis",
-                "psutil",
-                "lowtide_agent.agent",
-                "lowtide.report.page",
-                "uvicorn.protocols.http.auto",
-            ),
+            *("pytest", "hypothesis", "psutil", "numpy.ma", "uvicorn.protocols.http.auto"),
+            "lowtide_agent.agent",
+            "lowtide.report.page",
             "lowtide_coordinator.service",
             "lowtide_cli.commands",
             "lowtide_cli.terminal",

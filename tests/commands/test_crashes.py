@@ -59,6 +59,7 @@ def test_a_kill_at_each_line_of_saving_changes_nothing(fork, tmp_path):
         coordinator = fork(lives.command, folder, line)
         agents = enrolled(folder, "abc")
         overrides = ["run.rounds=70", "run.min_clients=3", "run.clients_per_round=2"]
+        overrides += [f"carbon.source={tmp_path / 'grid.csv'}"]  # Each life reads it, so it is short.
         ask(folder, "POST", "/runs", {"text": SMALL_RUN, "overrides": overrides})
         coordinator.kill()
         coordinator.join()
@@ -77,6 +78,7 @@ def test_a_kill_at_each_line_of_saving_changes_nothing(fork, tmp_path):
         names = "model.safetensors", "best.safetensors", "ledger.csv", "rounds.jsonl", "summary.json"
         return {name: (folder / "state/runs/1" / name).read_bytes() for name in names}
 
+    write_trace(tmp_path, {"CAISO_PGE": lambda hour: 200 + 10 * (hour % 24)})
     (graves := tmp_path / "graves").touch()
     assert outputs(tmp_path / "broken", graves) == outputs(tmp_path / "whole", None)
     places = [place.split(":")[1] for place in graves.read_text().split()]
