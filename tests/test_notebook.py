@@ -101,5 +101,6 @@ def test_a_tracking_server_that_never_answers_is_reported(simulate, monkeypatch,
         results = simulate(
             run={"rounds": 1}, tracking={"mlflow": f"http://127.0.0.1:{mute.getsockname()[1]}"}
         )
+        mute.settimeout(120)
         mute.accept()[0].close()
     assert results.summary.finished and "mlflow has not taken all the figures" in capsys.readouterr().out
